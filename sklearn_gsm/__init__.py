@@ -1,0 +1,9 @@
+"""scikit-learn estimators for heavy-tailed data and natural images."""
+
+from . import datasets
+from ._wavelets.locations import RowLocations
+from ._wavelets.neighborhoods import WaveletNeighborhoods
+from ._wavelets.pyramid import SteerablePyramid
+from ._wavelets.stencil import Neighborhood
+
+__version__ = "0.1.0"

@@ -1,0 +1,94 @@
+"""What the estimators share: checks of their arguments, and the mean score."""
+
+import functools
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils.validation import validate_data
+
+from ._typing import Array, Seed
+
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+FLOATS = (np.float64, np.float32)
+
+
+class MeanScoreMixin(DensityMixin):
+    """Derives ``score`` from ``score_samples``."""
+
+    def score(
+        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the weighted mean of ``score_samples(X)``, in nats."""
+        scores = self.score_samples(X)
+        weights = check_weights(sample_weight, len(scores))
+        return float(np.average(scores, weights=weights))
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Make a ``fit`` that raises leave its estimator unfitted."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            raise
+
+    return cast(Method, guarded)
+
+
+def check_count(value: Any, name: str, minimum: int = 1) -> None:
+    """Refuse anything but an integer of at least ``minimum``."""
+    check_scalar(value, name, Integral, min_val=minimum)
+
+
+def choose(options: Mapping[str, T], value: Any, name: str) -> T:
+    """Return the option that parameter ``name`` asks for."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {list(options)}; got {value!r}.")
+    return options[value]
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Draw an integer that can seed another generator."""
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Array | None:
+    """Return one non-negative float64 weight per sample, or None for equal weights."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_samples, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; expected ({n_samples},)."
+        )
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight must be non-negative, and not all zero.")
+    return weights
+
+
+def check_training_rows(
+    estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
+) -> tuple[Array, Array]:
+    """Validate the arguments of ``fit``; return the rows that count, and weights."""
+    rows = validate_data(estimator, X, dtype=FLOATS, **checks)
+    weights = check_weights(sample_weight, len(rows))
+    if weights is None:
+        return rows, np.ones(len(rows))
+    return (
+        (rows, weights) if weights.all() else (rows[weights > 0], weights[weights > 0])
+    )

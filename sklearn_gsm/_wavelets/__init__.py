@@ -1,0 +1,1 @@
+"""From images to subbands, and from subbands to rows."""

@@ -1,0 +1,134 @@
+"""Images as users bring them: arrays, Pillow images and files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import imageio.v3 as iio
+import numpy as np
+
+from .._typing import Array, Shape
+
+_MAX_CHANNELS = 4
+# Pillow modes whose numbers are not grey or RGB values.
+_CODED_MODES = {"P", "PA", "CMYK", "YCbCr", "HSV", "LAB"}
+
+
+def check_images(X: Any) -> list[Any]:
+    """Return a collection of images as a list, without reading any of them."""
+    shape = getattr(X, "shape", ())
+    is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= _MAX_CHANNELS)
+    if is_one_array or _is_path(X) or not isinstance(X, Iterable):
+        got = (
+            f"an array of shape {shape}" if is_one_array else f"one {type(X).__name__}"
+        )
+        raise ValueError(
+            f"Expected a sequence of images or paths; got {got}. "
+            "Pass a single image as [image]."
+        )
+    images = list(X)
+    if not images:
+        hint = " A generator can be read only once." if isinstance(X, Iterator) else ""
+        raise ValueError(f"Expected at least one image; the input is empty.{hint}")
+    return images
+
+
+def image_name(image: Any, index: int) -> str:
+    """How error messages refer to the image at ``index`` of a call."""
+    return (
+        f"Image {index} ({os.fspath(image)})" if _is_path(image) else f"Image {index}"
+    )
+
+
+def describe(image: Any, name: str) -> tuple[Shape, type]:
+    """Return the shape and dtype of ``read_luminance(image)``, from a file's header."""
+    if _is_path(image):
+        with _reading(name):
+            image = iio.improps(image, index=0)
+    else:
+        image = _pixels(image, name)
+    _check_layout(image.shape, image.dtype, name)
+    return image.shape[:2], _float_type(image.dtype)
+
+
+def read_luminance(image: Any, name: str) -> Array:
+    """Return one image as a finite 2-D float array, in the units that it came in."""
+    pixels = _pixels(image, name)
+    _check_layout(pixels.shape, pixels.dtype, name)
+    dtype = _float_type(pixels.dtype)
+    channels = np.atleast_3d(pixels)
+    if channels.shape[2] < 3:
+        luminance = channels[..., 0].astype(dtype, copy=False)
+    else:
+        # ITU-R BT.601, arranged so that three equal channels give that value exactly.
+        red, green, blue = (channels[..., c].astype(dtype) for c in range(3))
+        with np.errstate(invalid="ignore"):
+            luminance = green + 0.299 * (red - green) + 0.114 * (blue - green)
+    if pixels.dtype.kind == "f" and not np.isfinite(luminance).all():
+        raise ValueError(
+            f"{name} contains NaN or infinity. Fill those pixels in first."
+        )
+    return luminance
+
+
+def _is_path(image: Any) -> bool:
+    return isinstance(image, str | os.PathLike)
+
+
+def _float_type(dtype: np.dtype[Any]) -> type:
+    return np.float32 if dtype.type is np.float32 else np.float64
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        kind = type(error) if isinstance(error, FileNotFoundError) else OSError
+        raise kind(f"{name} can't be read: {error}") from error
+
+
+def _pixels(image: Any, name: str) -> Array:
+    if _is_path(image):
+        with _reading(name):
+            _refuse_deep_color_png(image)
+            return iio.imread(image, index=0)
+    if getattr(image, "mode", None) in _CODED_MODES:
+        image = image.convert("RGBA")
+    return np.asarray(image)
+
+
+def _refuse_deep_color_png(path: str | os.PathLike[str]) -> None:
+    """imageio would keep the top 8 of such a file's 16 bits, without a word."""
+    with open(path, "rb") as file:
+        header = file.read(26)
+    if header[1:4] == b"PNG" and header[24] == 16 and header[25] != 0:
+        raise ValueError(
+            "imageio cuts a 16-bit PNG with colour or alpha to 8 bits. Save it as a "
+            "TIFF, or decode it with OpenCV or imagecodecs and pass the array."
+        )
+
+
+def _check_layout(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "buif":
+        raise ValueError(f"{name} must hold real numbers; its dtype is {dtype}.")
+    if len(shape) not in (2, 3):
+        raise ValueError(
+            f"{name} has shape {shape}; expected (height, width[, channels]). "
+            "Where a sequence of images is expected, pass a single one as [image]."
+        )
+    if len(shape) == 3 and not 1 <= shape[2] <= _MAX_CHANNELS:
+        raise ValueError(
+            f"{name} has shape {shape}; expected 1 to {_MAX_CHANNELS} channels, last. "
+            "If its channels come first, pass np.moveaxis(image, 0, -1)."
+        )
+
+
+def check_size(shape: Shape, smallest: int, name: str) -> None:
+    """Refuse an image with a side shorter than ``smallest``."""
+    if min(shape) < smallest:
+        raise ValueError(
+            f"{name} is too small at {shape[0]}x{shape[1]} pixels: the levels asked "
+            f"for need at least {smallest}x{smallest}. Use finer or fewer levels."
+        )

@@ -1,0 +1,201 @@
+"""Which coefficients make a row, and how rows are gathered from subbands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import check_count, choose
+from .._parallel import BLOCK_ROWS
+from .._typing import Array, Shape
+from .pyramid import Band, smallest_side
+from .subbands import Axis, Transform
+
+_ADJACENT = ((-1, 0), (0, -1), (0, 1), (1, 0))
+
+
+@dataclass(frozen=True)
+class Neighborhood:
+    """The coefficients that follow the central one in a row, in this order.
+
+    Parameters
+    ----------
+    offsets : sequence of (int, int), default=()
+        Positions in the same subband, as steps (down, right).
+    other_orientations : bool, default=False
+        Whether to add the nearest coefficient of each other band of the level.
+    n_ancestors : int, default=0
+        How many coarser levels add their nearest coefficient of the same
+        orientation: 1 for the parent, 2 for the grandparent too.
+
+    Examples
+    --------
+    >>> from sklearn_gsm import Neighborhood, WaveletNeighborhoods
+    >>> pair = Neighborhood(offsets=[(0, 4)], n_ancestors=1)
+    >>> WaveletNeighborhoods(neighborhood=pair).fit(["a.png"]).get_feature_names_out()
+    array(['center', 'right4', 'parent'], dtype=object)
+    """
+
+    offsets: Sequence[tuple[int, int]] = ()
+    other_orientations: bool = False
+    n_ancestors: int = 0
+
+    def __post_init__(self) -> None:
+        check_count(self.n_ancestors, "n_ancestors", 0)
+        steps = np.asarray(self.offsets)
+        if len(steps) and (steps.shape[1:] != (2,) or steps.dtype.kind not in "iu"):
+            raise ValueError(f"offsets must be pairs of integers; got {self.offsets}.")
+        offsets = tuple(map(tuple, steps.tolist()))
+        if (0, 0) in offsets or len(set(offsets)) < len(offsets):
+            raise ValueError(
+                "offsets must differ from each other and from (0, 0), which is always "
+                f"the first column; got {offsets}."
+            )
+        object.__setattr__(self, "offsets", offsets)
+
+
+def _square(reach: int) -> Neighborhood:
+    steps = range(-reach, reach + 1)
+    return Neighborhood([(y, x) for y, x in product(steps, steps) if y or x])
+
+
+_NAMED = {
+    "paper": Neighborhood(_ADJACENT, other_orientations=True, n_ancestors=2),
+    "center": Neighborhood(),
+    "3x3": _square(1),
+    "5x5": _square(2),
+}
+
+
+class Column(NamedTuple):
+    """One member of a neighbourhood."""
+
+    name: str
+    band: Band
+    offset: tuple[int, int] = (0, 0)
+
+
+class Stencil:
+    """A neighbourhood laid on one band of a transform."""
+
+    def __init__(
+        self, transform: Transform, band: Band, neighborhood: str | Neighborhood
+    ) -> None:
+        if not isinstance(neighborhood, Neighborhood):
+            neighborhood = choose(_NAMED, neighborhood, "neighborhood")
+        self.transform = transform
+        self.band = band
+        self.columns = list(_columns(neighborhood, band, transform.n_orientations))
+
+    @property
+    def bands(self) -> set[Band]:
+        """The bands that rows are made of."""
+        return {column.band for column in self.columns}
+
+    @property
+    def smallest_side(self) -> int:
+        """The shortest side of an image that has every band, and room to mirror."""
+        reach = max(abs(step) for column in self.columns for step in column.offset)
+        step = self.transform.finest_step * 2 ** self.band[0]
+        return max(smallest_side(max(self.bands)[0] + 1), (2 * reach - 1) * step + 1)
+
+    def axes(self, image_shape: Shape) -> list[Axis]:
+        """Where the central coefficients lie."""
+        return self.transform.axes(image_shape, self.band)
+
+    def n_rows(self, image_shape: Shape) -> int:
+        """How many rows an image has."""
+        vertical, horizontal = self.axes(image_shape)
+        return vertical.size * horizontal.size
+
+    def blocks(
+        self,
+        subbands: Mapping[Band, Array],
+        image_shape: Shape,
+        kept: Array | None = None,
+        size: int = BLOCK_ROWS,
+    ) -> Iterator[Array]:
+        """Yield the rows at the row-major positions ``kept``, about ``size`` at once."""
+        height, width = subbands[self.band].shape
+        if kept is None:
+            strip = -(-size // width)
+            places = [
+                (np.arange(top, min(top + strip, height))[:, None], np.arange(width))
+                for top in range(0, height, strip)
+            ]
+        else:
+            places = [
+                divmod(kept[i : i + size], width) for i in range(0, len(kept), size)
+            ]
+        lookups = [self._lookup(column, image_shape) for column in self.columns]
+        for y, x in places:
+            shape = (len(self.columns), *np.broadcast_shapes(y.shape, x.shape))
+            block = np.empty(shape, subbands[self.band].dtype)
+            for column, (ys, xs), out in zip(self.columns, lookups, block, strict=True):
+                values = subbands[column.band]
+                values.take(ys[y] * values.shape[1] + xs[x], out=out, mode="clip")
+            yield block.reshape(len(self.columns), -1).T
+
+    def gather(
+        self,
+        subbands: Mapping[Band, Array],
+        image_shape: Shape,
+        kept: Array | None,
+        out: Array,
+    ) -> Array:
+        """Write the rows of ``blocks`` to ``out``, and return it."""
+        start = 0
+        for block in self.blocks(subbands, image_shape, kept):
+            out[start : start + len(block)] = block
+            start += len(block)
+        return out
+
+    def _lookup(self, column: Column, image_shape: Shape) -> list[Array]:
+        """Per axis, the index in a column's band for each index in the central one."""
+        own, theirs = (
+            self.axes(image_shape),
+            self.transform.axes(image_shape, column.band),
+        )
+        return [
+            _mirrored(axis.size, step) if step else other.nearest(axis.centers())
+            for axis, other, step in zip(own, theirs, column.offset, strict=True)
+        ]
+
+
+def draw_positions(
+    image: Array, n_rows: int, n_kept: int, seed: Sequence[int]
+) -> Array:
+    """Draw the sorted positions of ``n_kept`` of an image's rows.
+
+    The darkest and brightest pixels join the seed. Images of one size thus keep
+    different positions, which change neither with their order nor with their units.
+    """
+    rng = np.random.default_rng([*seed, int(image.argmin()), int(image.argmax())])
+    return np.sort(rng.choice(n_rows, n_kept, replace=False, shuffle=False))
+
+
+def _columns(
+    neighborhood: Neighborhood, band: Band, n_orientations: int
+) -> Iterator[Column]:
+    level, orientation = band
+    yield Column("center", band)
+    for down, right in neighborhood.offsets:
+        steps = {"up": -down, "down": down, "left": -right, "right": right}
+        name = "_".join(f"{way}{n}" for way, n in steps.items() if n > 0)
+        yield Column(name, band, (down, right))
+    if neighborhood.other_orientations:
+        for k in range(n_orientations):
+            if k != orientation:
+                yield Column(f"orientation{k}", (level, k))
+    for age in range(neighborhood.n_ancestors):
+        name = "great_" * (age - 1) + "grandparent" if age else "parent"
+        yield Column(name, (level + 1 + age, orientation))
+
+
+def _mirrored(size: int, step: int) -> Array:
+    """Each index plus ``step``, reflected at the ends but never onto itself."""
+    own = np.arange(size)
+    reflected = size - 1 - np.abs(size - 1 - np.abs(own + step))
+    return np.where(reflected == own, own - step, reflected)
