@@ -1,6 +1,10 @@
 """scikit-learn estimators for heavy-tailed data and natural images."""
 
 from . import datasets
+from ._gsm.density import GSMDensity
+from ._gsm.nonparametric import NonparametricPrior
+from ._gsm.normalizer import DivisiveNormalizer
+from ._gsm.priors import GammaPrior, GaussianPrior, LogNormalPrior, StudentPrior
 from ._wavelets.locations import RowLocations
 from ._wavelets.neighborhoods import WaveletNeighborhoods
 from ._wavelets.pyramid import SteerablePyramid

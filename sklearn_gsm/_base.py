@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -84,11 +84,21 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Array | No
 def check_training_rows(
     estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
 ) -> tuple[Array, Array]:
-    """Validate the arguments of ``fit``; return the rows that count, and weights."""
+    """Validate the arguments of ``fit``; return the rows that count, and weights.
+
+    A weight is a number of repeats, which sets how much a fit is regularized. Weights
+    that average less than 1 can only be proportions, so they are scaled up to 1.
+    """
     rows = validate_data(estimator, X, dtype=FLOATS, **checks)
     weights = check_weights(sample_weight, len(rows))
     if weights is None:
         return rows, np.ones(len(rows))
-    return (
-        (rows, weights) if weights.all() else (rows[weights > 0], weights[weights > 0])
-    )
+    if not weights.all():
+        rows, weights = rows[weights > 0], weights[weights > 0]
+    return rows, weights / min(weights.mean(), 1)
+
+
+def check_stopping_rule(tol: float, max_iter: int) -> None:
+    """Validate the two parameters that end an iterative fit."""
+    check_scalar(tol, "tol", Real, min_val=0)
+    check_count(max_iter, "max_iter")

@@ -1,0 +1,44 @@
+"""Mahalanobis geometry: whitened rows, their squared radii and their moments."""
+
+import numpy as np
+
+from .._typing import Array
+
+# On standardized columns: an axis with less than this share of the largest variance
+# holds only rounding errors, and is given a fixed variance instead.
+_RANK_TOLERANCE = 1e-12
+_NULL_VARIANCE = 1e-6
+
+
+def whitened(X: Array, location: Array, whitening: Array) -> Array:
+    """Return ``whitening @ (x - location)`` as one float64 column per row of ``X``."""
+    return whitening @ np.subtract(X.T, location[:, None], order="C")
+
+
+def squared_norms(columns: Array) -> Array:
+    """Return the squared length of each column."""
+    return np.einsum("ij,ij->j", columns, columns)
+
+
+def second_moment(columns: Array, weights: Array) -> Array:
+    """Return the weighted sum of the columns' outer products."""
+    return (columns * weights) @ columns.T
+
+
+def split_whitening(moment: Array, scale: Array) -> tuple[Array, Array]:
+    """Whiten a second moment of ``X / scale``: on its range, and on its null space.
+
+    Stacked, the two results make an invertible matrix that applies to ``X`` itself.
+    The second has rows only if columns are constant, dependent or outnumber the rows.
+    """
+    variances, axes = np.linalg.eigh(moment)
+    is_null = variances <= _RANK_TOLERANCE * max(variances[-1], _RANK_TOLERANCE)
+    variances[is_null] = _NULL_VARIANCE
+    whitening = (axes / np.sqrt(variances)).T / scale
+    return whitening[~is_null], whitening[is_null]
+
+
+def scatter_of(whitening: Array) -> Array:
+    """Return the matrix that ``whitening`` whitens."""
+    root = np.linalg.inv(whitening)
+    return root @ root.T

@@ -1,0 +1,86 @@
+"""Rows that sit on one point, such as the exact zeros of a flat image region.
+
+They make a continuous likelihood unbounded, and a fit collapses onto them. So they get
+a narrow Gaussian of their own, and the model is fitted to the other rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._robust import tally
+from ._typing import Array
+
+# The spike's standard deviation, relative to the data's scale. It follows no
+# hyperparameter, so that it adds the same to every candidate of a search.
+_RELATIVE_WIDTH = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Spike:
+    """A Gaussian with a standard deviation per column, and its share of the mass."""
+
+    location: Array
+    width: Array
+    weight: float
+
+    def nearby(self, X: Array, n_widths: float) -> Array:
+        """Index the rows that are within ``n_widths`` of the spike in every column."""
+        return _within(X, self.location, n_widths * self.width)
+
+    def mix_into(self, log_density: Array, X: Array) -> Array:
+        """Turn the rest's log-density at ``X`` into the mixture's, in place."""
+        log_density += np.log1p(-self.weight)
+        near = self.nearby(X, 40)
+        standard = (X[near] - self.location) / self.width
+        peak = np.log(self.weight) - np.log(np.sqrt(2 * np.pi) * self.width).sum()
+        own = peak - np.einsum("ij,ij->i", standard, standard) / 2
+        log_density[near] = np.logaddexp(log_density[near], own)
+        return log_density
+
+    def remove(self, X: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the rows that aren't the spike's, and their weights."""
+        own = self.nearby(X, 1)
+        return np.delete(X, own, axis=0), np.delete(weights, own)
+
+
+def spike_at(point: Array, X: Array, weights: Array, scale: Array) -> Spike | None:
+    """Return the spike of the rows at ``point``, unless they are none or all."""
+    width = _RELATIVE_WIDTH * scale
+    own = _within(X, point, width)
+    if len(own) in (0, len(X)):
+        return None
+    share = min(weights[own].sum() / weights.sum(), 1 - 1e-15)
+    return Spike(point.astype(np.float64), width, float(share))
+
+
+def find_spike(
+    X: Array, weights: Array, center: Array, scale: Array, *, any_tie_at_center: bool
+) -> Spike | None:
+    """Find a row that is repeated four times as often as any other, if there is one.
+
+    With ``any_tie_at_center``, the centre qualifies on less, as it does in integer
+    data: twice the weight of the average distinct row, or 5% of all.
+    """
+    # Rows are told apart by their projection on a direction with no rational ratios.
+    direction = np.cos(np.arange(X.shape[1])) / (_RELATIVE_WIDTH * scale)
+    keys = np.zeros(len(X))
+    for column, middle, factor in zip(X.T, center, direction, strict=True):
+        keys += np.subtract(column, middle, dtype=np.float64) * factor
+    distinct, totals = tally(np.rint(keys, out=keys), weights)
+    if len(totals) == 1:
+        return None
+
+    second, first = np.partition(totals, -2)[-2:]
+    if first >= 4 * second:
+        point = X[np.argmax(keys == distinct[totals.argmax()])]
+        return spike_at(point, X, weights, scale)
+    enough = min(2 * totals.mean(), max(0.05 * totals.sum(), 2))
+    if any_tie_at_center and totals[distinct == 0].sum() >= enough:
+        return spike_at(center, X, weights, scale)
+    return None
+
+
+def _within(X: Array, point: Array, reach: Array) -> Array:
+    first = np.flatnonzero(np.abs(X[:, :1] - point[:1]) <= reach[0])
+    return first[(np.abs(X[first] - point) <= reach).all(axis=1)]
