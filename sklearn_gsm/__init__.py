@@ -1,6 +1,7 @@
 """scikit-learn estimators for heavy-tailed data and natural images."""
 
 from . import datasets
+from ._cdf.density import MonotoneCDFDensity
 from ._gsm.density import GSMDensity
 from ._gsm.nonparametric import NonparametricPrior
 from ._gsm.normalizer import DivisiveNormalizer

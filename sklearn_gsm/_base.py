@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin
-from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.base import DensityMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_random_state, check_scalar
 from sklearn.utils.validation import validate_data
 
 from ._typing import Array, Seed
@@ -31,6 +31,15 @@ class MeanScoreMixin(DensityMixin):
         return float(np.average(scores, weights=weights))
 
 
+class KeepsPrecisionMixin(TransformerMixin):
+    """Tags a transformer whose output is float32 if its input is."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
 def all_or_nothing(fit: Method) -> Method:
     """Make a ``fit`` that raises leave its estimator unfitted."""
 
@@ -49,6 +58,14 @@ def all_or_nothing(fit: Method) -> Method:
 def check_count(value: Any, name: str, minimum: int = 1) -> None:
     """Refuse anything but an integer of at least ``minimum``."""
     check_scalar(value, name, Integral, min_val=minimum)
+
+
+def check_positive(value: Any, name: str) -> None:
+    """Refuse anything but None or a finite number above zero."""
+    if value is not None and not (
+        isinstance(value, Real) and 0 < float(value) < np.inf
+    ):
+        raise ValueError(f"{name} must be a positive number or None; got {value!r}.")
 
 
 def choose(options: Mapping[str, T], value: Any, name: str) -> T:

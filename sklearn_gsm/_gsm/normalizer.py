@@ -4,11 +4,16 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base import FLOATS, all_or_nothing, check_training_rows, choose
+from .._base import (
+    FLOATS,
+    KeepsPrecisionMixin,
+    all_or_nothing,
+    check_training_rows,
+    choose,
+)
 from .._parallel import fill_blocks, map_blocks
 from .._typing import Array
 from .whitening import (
@@ -46,7 +51,7 @@ def ml_multipliers(X: Array, whitening: Array) -> Array:
 _METHODS = {"ml": ml_multipliers}
 
 
-class DivisiveNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimator):
     """Divide each row by its multiplier, which makes a scale mixture near Gaussian.
 
     The multiplier of a row ``y`` with ``N`` columns is the maximum-likelihood estimate
@@ -125,8 +130,3 @@ class DivisiveNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the names of the columns that ``transform`` keeps."""
         return super().get_feature_names_out(input_features)[self._kept]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

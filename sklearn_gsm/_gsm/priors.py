@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, fields
-from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import betaln, gammaln
-from sklearn.utils import check_scalar
 
+from .._base import check_positive
 from .._typing import Array
 from .newton import maximize
 from .radial import Radial, integrate, log_gaussian
@@ -56,15 +55,7 @@ class ParametricPrior(Prior):
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if (value := getattr(self, field.name)) is not None:
-                check_scalar(
-                    value,
-                    field.name,
-                    Real,
-                    min_val=0,
-                    max_val=np.inf,
-                    include_boundaries="neither",
-                )
+            check_positive(getattr(self, field.name), field.name)
 
     def fit(self, radii: Radii, start: Any = None) -> PriorFit:
         d, is_learned = radii.n_features, None in astuple(self)

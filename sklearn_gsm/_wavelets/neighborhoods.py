@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import all_or_nothing, check_count, draw_seed
+from .._base import KeepsPrecisionMixin, all_or_nothing, check_count, draw_seed
 from .._parallel import progress
 from .._typing import Array, Seed, Shape
 from .input import check_images, check_size, describe, image_name, read_luminance
@@ -16,14 +16,13 @@ from .stencil import Neighborhood, Stencil, draw_positions
 from .subbands import make_transform
 
 
-class ImageInputMixin:
-    """Tags an estimator as one whose samples are images."""
+class ImageInputMixin(KeepsPrecisionMixin):
+    """Tags a transformer whose samples are images."""
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 

@@ -1,0 +1,1 @@
+"""Monotone networks as the CDFs of columns."""

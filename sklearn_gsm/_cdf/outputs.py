@@ -1,0 +1,39 @@
+"""The laws that ``transform`` can give a column, as maps to and from logits."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_expit, log_ndtr, logit, ndtri_exp
+
+from .._typing import Array
+
+
+class Output(NamedTuple):
+    """An increasing map of standard logistic values, and its inverse."""
+
+    from_logits: Callable[[Array], Array]
+    to_logits: Callable[[Array], Array]
+
+
+def _logits_to_normal(logits: Array) -> Array:
+    return np.copysign(ndtri_exp(log_expit(-np.abs(logits))), logits)
+
+
+def _normal_to_logits(normal: Array) -> Array:
+    return log_ndtr(normal) - log_ndtr(-normal)
+
+
+def _uniform_to_logits(uniform: Array) -> Array:
+    if uniform.min() < 0 or uniform.max() > 1:
+        raise ValueError(
+            "With output_distribution='uniform', values must lie in [0, 1]."
+        )
+    return logit(np.clip(uniform, np.finfo(float).tiny, np.nextafter(1, 0)))
+
+
+OUTPUTS = {
+    "logistic": Output(np.asarray, np.asarray),
+    "normal": Output(_logits_to_normal, _normal_to_logits),
+    "uniform": Output(expit, _uniform_to_logits),
+}
