@@ -61,10 +61,10 @@ class MonotoneCDFDensity(
         which gives power laws. ``"auto"`` chooses for each column by likelihood.
     output_distribution : {"logistic", "normal", "uniform"}, default="logistic"
         The law that ``transform`` gives each column.
-    tol : float, default=2e-5
+    tol : float, default=5e-5
         A fit ends when ten steps gain less than this in nats per row, or less than
         0.2 nats over all rows.
-    max_iter : int, default=1000
+    max_iter : int, default=2000
         The most steps.
     n_jobs : int, optional
         How many columns are fitted at once. Results don't change.
@@ -103,8 +103,8 @@ class MonotoneCDFDensity(
         tails: str = "auto",
         output_distribution: str = "logistic",
         *,
-        tol: float = 2e-5,
-        max_iter: int = 1000,
+        tol: float = 5e-5,
+        max_iter: int = 2000,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: bool = False,

@@ -28,16 +28,27 @@ class Winner(NamedTuple):
 def loss_and_derivatives(
     theta: Array, filters: Sequence[int], edges: Array, bins: Bins
 ) -> tuple[Array, Array, Array]:
-    """Return each network's mean negative log-mass, its gradient and its Fisher matrix."""
+    """Return each network's mean negative log-mass, its gradient and its curvature.
+
+    The loss is convex in the logits. The curvature is that Hessian carried through
+    the network's Jacobian, which at a good fit is the Fisher information. The outer
+    product of the scores is the same there, but far too large wherever the fit is poor.
+    """
     values, jacobian = logits_and_jacobian(unpack(theta, filters), edges)
     lower, upper = values[:, bins.lower], values[:, bins.upper]
-    ratio = 1 / np.expm1(np.clip(upper - lower, 1e-12, 700))
-    ratio[ratio < 1e-200] = 0
-    root = np.sqrt(bins.shares)
-    scores = jacobian[..., bins.upper] * (root * (expit(-upper) + ratio))[:, None]
-    scores -= jacobian[..., bins.lower] * (root * (expit(lower) + ratio))[:, None]
-    loss = -log_mass(lower, upper) @ bins.shares
-    return loss, -scores @ root, scores @ scores.swapaxes(1, 2)
+    ratio = 1 / np.expm1(np.clip(upper - lower, 1e-12, 600))
+    across = jacobian[..., bins.upper] - jacobian[..., bins.lower]
+
+    # The log-mass has one term for each edge, and one for the gap between them.
+    as_lower, as_upper = np.zeros((2, edges.shape[1]))
+    as_lower[bins.lower] = as_upper[bins.upper] = bins.shares
+    below, above = expit(values), expit(-values)
+    gradient = jacobian @ (as_lower * below - as_upper * above)[..., None]
+    gradient -= across @ (bins.shares * ratio)[..., None]
+    jacobian *= np.sqrt((as_lower + as_upper) * below * above)[:, None]
+    across *= np.sqrt(bins.shares * ratio * (1 + ratio))[:, None]
+    curvature = jacobian @ jacobian.swapaxes(1, 2) + across @ across.swapaxes(1, 2)
+    return -log_mass(lower, upper) @ bins.shares, gradient[..., 0], curvature
 
 
 def fit_networks(
