@@ -179,10 +179,8 @@ class WaveletNeighborhoods(ImageInputMixin, _NewRowsMixin, BaseEstimator):
         return min(n_rows, self.max_samples or n_rows)
 
     def _kept(self, pixels: Array) -> Array | None:
-        n_rows, n_kept = self._stencil.n_rows(pixels.shape), self._n_kept(pixels.shape)
-        if n_kept == n_rows:
-            return None
-        return draw_positions(pixels, n_rows, n_kept, [self.seed_])
+        n_rows = self._stencil.n_rows(pixels.shape)
+        return draw_positions(pixels, n_rows, self.max_samples, [self.seed_])
 
 
 def _allocate(shape: Shape, dtype: np.dtype) -> Array:

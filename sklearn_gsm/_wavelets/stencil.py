@@ -165,15 +165,17 @@ class Stencil:
 
 
 def draw_positions(
-    image: Array, n_rows: int, n_kept: int, seed: Sequence[int]
-) -> Array:
-    """Draw the sorted positions of ``n_kept`` of an image's rows.
+    image: Array, n_rows: int, limit: int | None, seed: Sequence[int]
+) -> Array | None:
+    """Draw the sorted positions of ``limit`` rows of an image; None means all rows.
 
     The darkest and brightest pixels join the seed. Images of one size thus keep
     different positions, which change neither with their order nor with their units.
     """
+    if limit is None or n_rows <= limit:
+        return None
     rng = np.random.default_rng([*seed, int(image.argmin()), int(image.argmax())])
-    return np.sort(rng.choice(n_rows, n_kept, replace=False, shuffle=False))
+    return np.sort(rng.choice(n_rows, limit, replace=False, shuffle=False))
 
 
 def _columns(
