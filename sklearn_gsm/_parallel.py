@@ -1,7 +1,7 @@
 """The two ways in which work is divided: blocks of rows, and independent tasks."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -14,9 +14,9 @@ from ._typing import Array
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16384
 # A thread repays its start only if it gets this many blocks.
-_BLOCKS_PER_THREAD = 32
+_BLOCKS_PER_THREAD = 16
 
 
 @functools.cache
@@ -72,8 +72,8 @@ def map_tasks(
     prefer: str,
     verbose: bool,
     unit: str,
-) -> Iterator[T]:
-    """Yield ``function(*each)`` in order, through joblib, on one BLAS thread each.
+) -> list[T]:
+    """List ``function(*each)`` in order, through joblib, on one BLAS thread each.
 
     Tasks must return their results: the user's backend may run them elsewhere.
     """
@@ -82,7 +82,7 @@ def map_tasks(
     # joblib limits BLAS in its worker processes, but not on threads of this one.
     with _one_blas_thread():
         results = parallel(delayed(function)(*each) for each in arguments)
-        yield from progress(results, verbose, total=len(arguments), unit=unit)
+        return list(progress(results, verbose, total=len(arguments), unit=unit))
 
 
 def progress(steps: Any, verbose: bool, **options: Any) -> Any:

@@ -197,8 +197,9 @@ class _Problem:
             columns = whitened(self.X[block], state.location, state.whitening)
             precision = np.exp(log_precision(state.log_r2[block]))
             pull = self.weights[block] * np.minimum(precision, cap)
+            shift = np.dot(columns, pull)
             scatter = second_moment(columns, self.weights[block] * precision)
-            return scatter, columns @ pull, pull.sum()
+            return scatter, shift, pull.sum()
 
         parts = map_blocks(moments, len(self.X), self.n_jobs)
         scatter, shift, pull = (

@@ -1,7 +1,9 @@
 """Fitting a user's estimator to one subband's rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -36,10 +38,12 @@ def weight_parameters(estimator: Any) -> list[str]:
     return [f"{name}__{each}" for name, inner in names.items() for each in inner]
 
 
-def fit_rows(estimator: Any, rows: Array, weights: Array | None) -> Any:
-    """Fit an estimator or Pipeline, with weights if there are any."""
+def fit_rows(estimator: Any, parts: Sequence[Array], weights: Array | None) -> Any:
+    """Fit an estimator or Pipeline to rows given by image, with a weight per image."""
+    rows = np.concatenate(parts)
     if weights is None:
         return estimator.fit(rows)
+    weights = np.repeat(weights, [len(part) for part in parts])
     # Naming the steps works the same whether or not the caller has routing on.
     with config_context(enable_metadata_routing=False):
         return estimator.fit(

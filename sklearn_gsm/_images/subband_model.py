@@ -1,6 +1,6 @@
 """One density for each subband of an image."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -128,13 +128,14 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         ]
         seed = draw_seed(self.random_state)
 
+        used, samples = self._sample(images, weights, seed)
+        weights = None if weights is None else weights[used]
         tasks = [
-            (seeded_clone(estimator, seed), *subband)
-            for subband in self._training_rows(images, weights, seed)
+            (seeded_clone(estimator, seed), parts, weights)
+            for parts in zip(*samples, strict=True)
         ]
-        self.estimators_ = np.fromiter(
-            self._map(fit_rows, tasks, "subband"), object
-        ).reshape(grid)
+        fitted = self._map(fit_rows, tasks, "subband")
+        self.estimators_ = np.fromiter(fitted, object).reshape(grid)
         return self
 
     def fit_transform(self, X: Any, y: object = None, **fit_params: Any) -> Array:
@@ -171,10 +172,10 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
             raise ValueError(f"sample_weight was given, but {estimator!r} takes none.")
         return estimator
 
-    def _training_rows(
+    def _sample(
         self, images: list[Any], weights: Array | None, seed: int
-    ) -> Iterator[tuple[Array, Array | None]]:
-        """Yield the rows and their weights for each subband in turn."""
+    ) -> tuple[Array, list[list[Array]]]:
+        """Return the indices of the images that give rows, and those rows by subband."""
         used = np.arange(len(images)) if weights is None else np.flatnonzero(weights)
         quotas = np.full(len(used), None)
         if self.max_samples is not None:
@@ -184,16 +185,8 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
             (images[i], image_name(images[i], i), n)
             for i, n in zip(used, quotas, strict=True)
         ]
-        samples = list(
-            self._map(partial(sample_rows, self._stencils, seed), tasks, "image")
-        )
-        for _ in self._stencils:
-            parts = [sample.pop(0) for sample in samples]  # freed as they are joined
-            counts = [len(part) for part in parts]
-            yield (
-                np.concatenate(parts),
-                None if weights is None else np.repeat(weights[used], counts),
-            )
+        sample = partial(sample_rows, self._stencils, seed)
+        return used, self._map(sample, tasks, "image")
 
     def _score(self, X: Any) -> list[tuple[Any, ...]]:
         check_is_fitted(self)
@@ -205,7 +198,7 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
 
     def _map(
         self, function: Callable[..., Any], tasks: Sequence[Any], unit: str
-    ) -> Iterator[Any]:
+    ) -> list[Any]:
         return map_tasks(
             function,
             tasks,

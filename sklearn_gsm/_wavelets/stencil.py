@@ -1,5 +1,6 @@
 """Which coefficients make a row, and how rows are gathered from subbands."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -129,7 +130,11 @@ class Stencil:
             places = [
                 divmod(kept[i : i + size], width) for i in range(0, len(kept), size)
             ]
-        lookups = [self._lookup(column, image_shape) for column in self.columns]
+        axes = self.axes(image_shape)
+        lookups = [
+            list(map(_lookup, axes, self.transform.axes(image_shape, band), offset))
+            for _, band, offset in self.columns
+        ]
         for y, x in places:
             shape = (len(self.columns), *np.broadcast_shapes(y.shape, x.shape))
             block = np.empty(shape, subbands[self.band].dtype)
@@ -151,17 +156,6 @@ class Stencil:
             out[start : start + len(block)] = block
             start += len(block)
         return out
-
-    def _lookup(self, column: Column, image_shape: Shape) -> list[Array]:
-        """Per axis, the index in a column's band for each index in the central one."""
-        own, theirs = (
-            self.axes(image_shape),
-            self.transform.axes(image_shape, column.band),
-        )
-        return [
-            _mirrored(axis.size, step) if step else other.nearest(axis.centers())
-            for axis, other, step in zip(own, theirs, column.offset, strict=True)
-        ]
 
 
 def draw_positions(
@@ -196,8 +190,11 @@ def _columns(
         yield Column(name, (level + 1 + age, orientation))
 
 
-def _mirrored(size: int, step: int) -> Array:
-    """Each index plus ``step``, reflected at the ends but never onto itself."""
-    own = np.arange(size)
-    reflected = size - 1 - np.abs(size - 1 - np.abs(own + step))
+@functools.lru_cache(maxsize=1024)
+def _lookup(central: Axis, other: Axis, step: int) -> Array:
+    """Along one axis, a neighbour's index in its band for each central index."""
+    if not step:
+        return other.nearest(central.centers())
+    own, last = np.arange(central.size), central.size - 1
+    reflected = last - np.abs(last - np.abs(own + step))
     return np.where(reflected == own, own - step, reflected)
