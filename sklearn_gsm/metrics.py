@@ -1,6 +1,6 @@
 """How well a density fits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -83,7 +83,7 @@ def _log_density_of(model: Any, X: Any) -> Callable[[Array], Array]:
 
 
 def _log_masses(
-    log_density: Callable[[Array], Array], edges: list[Array], peaks: Array
+    log_density: Callable[[Array], Array], edges: Sequence[Array], peaks: Array
 ) -> Array:
     """Integrate a density over every bin, in logs so that far tails don't vanish."""
     order = 16 if len(edges) == 1 else 3
@@ -101,9 +101,9 @@ def _log_masses(
 def _rule(edges: Array, peaks: Array, order: int) -> tuple[Array, Array, Array]:
     """Gauss-Legendre nodes and log-weights along one axis, and each bin's first node.
 
-    Bins are split into cells that halve in size toward each peak.
+    Bins are split into cells that shrink geometrically toward each peak.
     """
-    steps = (edges[1] - edges[0]) * 0.5 ** np.arange(-1, 44)
+    steps = (edges[1] - edges[0]) * 3.0 ** -np.arange(-1, 28)
     cuts = np.add.outer(peaks, np.r_[-steps, 0, steps]).ravel()
     cuts = np.union1d(edges, np.clip(cuts, edges[0], edges[-1]))
     unit_nodes, unit_weights = np.polynomial.legendre.leggauss(order)

@@ -53,7 +53,7 @@ def _group_starts(values: Array, weights: Array) -> Array:
     allowed = np.flatnonzero(is_apart)
     if len(allowed) > _N_EVEN:
         total = weights.sum()
-        # Irrational offsets keep levels off the empirical CDF's steps, and its rounding.
+        # Irrational offsets keep levels off the steps of the empirical CDF.
         even = (np.arange(_N_EVEN) + np.sqrt(0.25 + 1e-5)) / _N_EVEN
         reach = np.log(2 * total)
         tails = expit(np.linspace(-reach, reach, _N_TAIL))

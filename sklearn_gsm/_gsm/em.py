@@ -22,9 +22,9 @@ from .radial import Table, log_radii
 from .radii import Radii
 from .whitening import second_moment, split_whitening, squared_norms, whitened
 
-# The least variance of an axis, relative to the largest, where the start had them
-# equal. The likelihood is unbounded if most rows lie in one plane.
-_FLATTEST = 1e-8
+# How far an axis's log-variance may stray from the mean of all, where the first guess
+# had them equal. The likelihood is unbounded if most rows lie in one plane.
+_MAX_STRETCH = np.log(1e5)
 # A fall in the mean log-likelihood that the histogram's error can't explain.
 _FALL = 1e-4
 
@@ -130,7 +130,7 @@ class _Problem:
     ) -> tuple[_State, int, bool]:
         """Iterate until a step gains less than ``tol``."""
         d = len(self.basis)
-        # One step as a Student, whose weights are bounded, makes any prior's start safe.
+        # A step as a Student, whose weights are bounded, is a safe start for any prior.
         state = self._evaluate(np.zeros(d), np.eye(d), StudentPrior(4), None)
         shift, root = self._update(state)
         state = self._evaluate(moves * shift, root, self.prior, None)
@@ -206,6 +206,18 @@ class _Problem:
             np.sum(part, axis=0) for part in zip(*parts, strict=True)
         )
         variances, axes = np.linalg.eigh(state.root @ scatter @ state.root.T)
-        lengths = np.sqrt(np.maximum(variances, _FLATTEST * variances[-1]))
-        lengths *= np.exp(np.linalg.slogdet(state.root)[1] / d - np.log(lengths).mean())
-        return state.root @ (shift / pull), axes * lengths
+        size = np.exp(np.linalg.slogdet(state.root)[1] / d)
+        return state.root @ (shift / pull), axes * (size * _axis_lengths(variances))
+
+
+def _axis_lengths(variances: Array) -> Array:
+    """The likeliest axes for these variances, of unit volume and bounded stretch."""
+    logs = np.log(np.maximum(variances, 1e-30 * variances[-1]))
+
+    def stretch(shift: Array) -> Array:
+        return np.clip(logs - shift, -_MAX_STRETCH, _MAX_STRETCH)
+
+    # The log-volume is piecewise linear in the shift, with these corners.
+    corners = np.sort(np.r_[logs - _MAX_STRETCH, logs + _MAX_STRETCH])
+    shift = np.interp(0, -stretch(corners[:, None]).sum(axis=1), corners)
+    return np.exp(stretch(shift) / 2)

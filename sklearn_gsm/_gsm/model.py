@@ -38,7 +38,8 @@ class ScaleMixture:
 
     def log_density(self, X: Array) -> Array:
         """Return the log-density of each row."""
-        r2 = squared_norms(whitened(X, self.location, self.whitening))
+        with np.errstate(invalid="ignore", over="ignore"):
+            r2 = squared_norms(whitened(X, self.location, self.whitening))
         if not np.isfinite(r2).all():  # cheaper than to check every value beforehand
             assert_all_finite(X, input_name="X", estimator_name="GSMDensity")
             r2[np.isnan(r2)] = np.inf

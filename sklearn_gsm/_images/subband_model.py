@@ -175,7 +175,7 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
     def _sample(
         self, images: list[Any], weights: Array | None, seed: int
     ) -> tuple[Array, list[list[Array]]]:
-        """Return the indices of the images that give rows, and those rows by subband."""
+        """Return which images give rows, and each one's rows by subband."""
         used = np.arange(len(images)) if weights is None else np.flatnonzero(weights)
         quotas = np.full(len(used), None)
         if self.max_samples is not None:
@@ -183,7 +183,7 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
             used, quotas = used[quotas > 0], quotas[quotas > 0]
         tasks = [
             (images[i], image_name(images[i], i), n)
-            for i, n in zip(used, quotas, strict=True)
+            for i, n in zip(used.tolist(), quotas, strict=True)
         ]
         sample = partial(sample_rows, self._stencils, seed)
         return used, self._map(sample, tasks, "image")

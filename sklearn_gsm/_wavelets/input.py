@@ -17,7 +17,7 @@ _CODED_MODES = {"P", "PA", "CMYK", "YCbCr", "HSV", "LAB"}
 
 def check_images(X: Any) -> list[Any]:
     """Return a collection of images as a list, without reading any of them."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= _MAX_CHANNELS)
     if is_one_array or _is_path(X) or not isinstance(X, Iterable):
         got = (
@@ -41,7 +41,7 @@ def image_name(image: Any, index: int) -> str:
     )
 
 
-def describe(image: Any, name: str) -> tuple[Shape, type]:
+def describe(image: Any, name: str) -> tuple[Shape, np.dtype[Any]]:
     """Return the shape and dtype of ``read_luminance(image)``, from a file's header."""
     if _is_path(image):
         with _reading(name):
@@ -62,7 +62,7 @@ def read_luminance(image: Any, name: str) -> Array:
         luminance = channels[..., 0].astype(dtype, copy=False)
     else:
         # ITU-R BT.601, arranged so that three equal channels give that value exactly.
-        red, green, blue = (channels[..., c].astype(dtype) for c in range(3))
+        red, green, blue = np.moveaxis(channels[..., :3], 2, 0).astype(dtype, order="C")
         with np.errstate(invalid="ignore"):
             luminance = green + 0.299 * (red - green) + 0.114 * (blue - green)
     if pixels.dtype.kind == "f" and not np.isfinite(luminance).all():
@@ -76,8 +76,8 @@ def _is_path(image: Any) -> bool:
     return isinstance(image, str | os.PathLike)
 
 
-def _float_type(dtype: np.dtype[Any]) -> type:
-    return np.float32 if dtype.type is np.float32 else np.float64
+def _float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32 if dtype.type is np.float32 else np.float64)
 
 
 @contextmanager

@@ -118,7 +118,7 @@ class Stencil:
         kept: Array | None = None,
         size: int = BLOCK_ROWS,
     ) -> Iterator[Array]:
-        """Yield the rows at the row-major positions ``kept``, about ``size`` at once."""
+        """Yield the rows at the row-major positions ``kept``, or all, in blocks."""
         height, width = subbands[self.band].shape
         if kept is None:
             strip = -(-size // width)

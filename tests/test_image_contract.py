@@ -1,0 +1,218 @@
+"""What every estimator of images promises. scikit-learn's own checks skip them."""
+
+import pickle
+import re
+import struct
+import zlib
+
+import imageio.v3 as iio
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_checks
+
+from sklearn_gsm import GSMDensity, SubbandModel, WaveletNeighborhoods
+
+ESTIMATORS = [
+    WaveletNeighborhoods(random_state=0),
+    WaveletNeighborhoods("db4", level=1, max_samples=60, random_state=0),
+    SubbandModel(n_levels=1, n_orientations=2, max_samples=2000, random_state=0),
+    SubbandModel(GSMDensity("student"), "haar", n_levels=2, random_state=0),
+]
+
+
+@pytest.fixture(params=ESTIMATORS, ids=lambda e: f"{type(e).__name__}-{e.wavelet}")
+def estimator(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def fitted(estimator, crops):
+    return estimator.fit(crops)
+
+
+def assert_same(fitted, images, expected):
+    assert_allclose(fitted.transform(images), fitted.transform(expected), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_estimator_repr,
+        estimator_checks.check_mixin_order,
+        estimator_checks.check_valid_tag_types,
+    ],
+)
+def test_checks_of_scikit_learn_that_need_no_data(estimator, check):
+    assert check(type(estimator).__name__, estimator) is None  # they raise on a fault
+
+
+def test_fit_changes_no_parameter_and_is_repeatable(estimator, crops):
+    before = estimator.get_params()
+    assert estimator.fit(crops) is estimator
+    assert estimator.get_params() == before
+    output = estimator.transform(crops)
+    assert np.isfinite(output).all()
+    assert output.shape[1] == len(set(estimator.get_feature_names_out()))
+    assert_array_equal(clone(estimator).fit_transform(crops), output)
+    assert_array_equal(pickle.loads(pickle.dumps(estimator)).transform(crops), output)
+
+
+def test_an_unfitted_or_failed_estimator_refuses_to_work(estimator, crops):
+    with pytest.raises(NotFittedError):
+        estimator.transform(crops)
+    estimator.fit(crops)
+    with pytest.raises(ValueError, match="empty"):
+        estimator.fit([])
+    with pytest.raises(NotFittedError):
+        estimator.transform(crops)
+
+
+def test_an_image_does_not_depend_on_the_others(fitted, crops):
+    alone = [fitted.transform([crop]) for crop in crops]
+    assert_array_equal(fitted.transform(crops), np.vstack(alone))
+
+
+def test_input_is_left_unchanged(estimator, crops):
+    images = [crop.astype(float) for crop in crops]
+    estimator.fit_transform(images)
+    for image, crop in zip(images, crops, strict=True):
+        assert_array_equal(image, crop)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "i4", "?", "f2"])
+def test_any_dtype_gives_the_result_of_its_values(fitted, crops, dtype):
+    image = crops[0] > 100 if dtype == "?" else crops[0].astype(dtype)
+    assert_same(fitted, [image], [image.astype(float)])
+
+
+def test_float32_gives_float32(fitted, crops):
+    output = fitted.transform([crop.astype(np.float32) for crop in crops])
+    assert output.dtype == np.float32
+    assert_allclose(output, fitted.transform(crops), atol=1e-3)
+
+
+def test_colour_becomes_luminance_and_alpha_is_ignored(fitted, photos, crops):
+    rgb, grey = photos[3][200:265, 200:265], crops[0]
+    luminance = rgb @ [0.299, 0.587, 0.114]
+    assert_same(fitted, [rgb, np.dstack([rgb, grey])], [luminance] * 2)
+    assert_same(fitted, [grey[..., None], np.dstack([grey, rgb[..., 0]])], [grey] * 2)
+
+
+def test_any_container_gives_the_same(fitted, photos):
+    for stack in (np.stack(photos[:3])[:, :40, :30], np.stack(photos[3:])[:, :40, :30]):
+        for images in (stack, tuple(stack), iter(stack), stack.tolist()):
+            assert_same(fitted, images, list(stack))
+
+
+def test_files_and_pillow_images_give_the_pictures_values(
+    fitted, photos, crops, tmp_path
+):
+    rgb = Image.fromarray(photos[4][150:200, 250:310])
+    palette, deep = rgb.quantize(64), crops[0].astype(np.uint16) * 251
+    pictures = [rgb, palette, Image.fromarray(crops[0] > 100), Image.fromarray(deep)]
+    values = [np.asarray(rgb), np.asarray(palette.convert("RGB")), crops[0] > 100, deep]
+    paths = [tmp_path / f"{i}.png" for i in range(4)]
+    for picture, path in zip(pictures, paths, strict=True):
+        picture.save(path)
+    for images in (pictures, paths, np.array(list(map(str, paths)))):
+        assert_same(fitted, images, values)
+    assert_same(fitted, [rgb.convert("CMYK")], values[:1])
+
+
+def test_a_series_works_with_pandas_output(estimator, crops):
+    series = pd.Series(crops, index=list("wxyz"))
+    expected = clone(estimator).fit_transform(crops)
+    estimator.set_output(transform="pandas")
+    for frame in (estimator.fit_transform(series), estimator.transform(series)):
+        assert list(frame.columns) == list(estimator.get_feature_names_out())
+        assert_array_equal(frame, expected)
+
+
+def test_a_generator_works_once_and_then_says_why_not(estimator, crops):
+    generator = (crop for crop in crops)
+    assert_array_equal(estimator.fit_transform(generator), estimator.transform(crops))
+    with pytest.raises(ValueError, match="generator can be read only once"):
+        estimator.transform(generator)
+
+
+def test_flat_images_give_finite_results(estimator, crops):
+    black, saturated = np.zeros((40, 40)), crops[0].copy()
+    saturated[:32] = 255
+    for training in ([black], [saturated], [black, saturated, crops[1]]):
+        output = estimator.fit(training).transform([black, saturated, crops[1]])
+        assert np.isfinite(output).all()
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (np.ones((40, 40)), r"\[image\]"),
+        (np.ones((40, 40, 3)), r"\[image\]"),
+        (np.ones((40, 40)).tolist(), r"\[image\]"),
+        (Image.new("L", (40, 40)), r"\[image\]"),
+        ("photo.png", r"\[image\]"),
+        ([np.ones((3, 40, 40))], "channels come first"),
+        ([np.ones((40, 40), complex)], "real numbers"),
+        ([np.eye(40), np.where(np.eye(40), np.nan, 1)], "Image 1 contains NaN"),
+    ],
+    ids=range(8),
+)
+def test_wrong_input_names_the_cause(estimator, images, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit_transform(images)
+
+
+def test_a_bad_file_among_many_is_named(estimator, crops, tmp_path):
+    good, cut = tmp_path / "good.png", tmp_path / "cut.png"
+    iio.imwrite(good, crops[0])
+    cut.write_bytes(good.read_bytes()[:500])
+    with pytest.raises(FileNotFoundError, match=r"Image 1 .*gone\.png"):
+        estimator.fit_transform([good, tmp_path / "gone.png"])
+    with pytest.raises(OSError, match=r"Image 1 .*cut\.png"):
+        estimator.fit_transform([good, cut])
+
+
+def test_a_16_bit_colour_png_is_not_cut_to_8_bits(fitted, tmp_path):
+    path = tmp_path / "deep.png"
+    path.write_bytes(sixteen_bit_png(np.arange(40 * 40 * 3).reshape(40, 40, 3)))
+    with pytest.raises(OSError, match=r"deep\.png.*16-bit"):
+        fitted.transform([path])
+
+
+def sixteen_bit_png(rgb):
+
+    def chunk(body):
+        return (
+            struct.pack(">I", len(body) - 4)
+            + body
+            + struct.pack(">I", zlib.crc32(body))
+        )
+
+    header = struct.pack(">IIBBBBB", rgb.shape[1], rgb.shape[0], 16, 2, 0, 0, 0)
+    lines = b"".join(b"\0" + line.astype(">u2").tobytes() for line in rgb)
+    bodies = [b"IHDR" + header, b"IDAT" + zlib.compress(lines), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, bodies))
+
+
+def test_too_small_an_image_is_told_the_smallest_size_that_works(fitted, rng):
+    with pytest.raises(ValueError, match="too small") as error:
+        fitted.transform([rng.random((2, 50))])
+    side = int(re.search(r"at least (\d+)x", str(error.value))[1])
+    assert np.isfinite(fitted.transform([rng.random((side, side))])).all()
+    with pytest.raises(ValueError, match="too small"):
+        fitted.transform([rng.random((side, side - 1))])
+
+
+def test_verbose_shows_progress(estimator, crops, capsys):
+    estimator.fit_transform(crops)
+    assert not capsys.readouterr().err
+    estimator.set_params(verbose=True).fit_transform(crops)
+    assert "4/4" in capsys.readouterr().err

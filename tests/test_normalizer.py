@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from sklearn_gsm import DivisiveNormalizer, WaveletNeighborhoods
+from sklearn_gsm.metrics import histogram_divergence
+
+
+@pytest.fixture
+def X(rng):
+    return stats.multivariate_t(np.ones(4), np.eye(4) + 1, df=3).rvs(500, rng)
+
+
+def test_matches_the_papers_formula(X):
+    Q = sum(np.outer(y, y) for y in X) / len(X)
+    expected = [y / np.sqrt(y @ np.linalg.inv(Q) @ y / 4) for y in X]
+    model = DivisiveNormalizer().fit(X)
+    assert_allclose(model.scatter_, Q)
+    assert_allclose(model.transform(X), expected)
+
+
+def test_center_is_the_first_column(X):
+    model = DivisiveNormalizer(columns="center").fit(X)
+    assert_array_equal(model.transform(X), DivisiveNormalizer().fit_transform(X)[:, :1])
+    assert list(model.get_feature_names_out()) == ["x0"]
+
+
+def test_the_multiplier_is_removed_and_units_are_kept(X, rng):
+    model, units = DivisiveNormalizer().fit(X), np.array([1e-9, 1, 1e9, 3])
+    expected = model.transform(X)
+    assert_allclose(model.transform(X * rng.lognormal(0, 9, (500, 1))), expected)
+    assert_allclose(DivisiveNormalizer().fit_transform(X * units), expected * units)
+
+
+def test_zero_rows_stay_zero(X):
+    X[::3] = 0
+    assert not DivisiveNormalizer().fit_transform(X)[::3].any()
+    assert not DivisiveNormalizer().fit_transform(X[::3]).any()
+
+
+def test_dependent_columns_change_only_the_count(X):
+    padded = np.c_[X, X[:, 0], np.zeros(500)]
+    expected = DivisiveNormalizer().fit_transform(X) * np.sqrt(6 / 4)
+    assert_allclose(DivisiveNormalizer().fit_transform(padded)[:, :4], expected)
+
+
+def test_one_column_is_refused(X):
+    with pytest.raises(ValueError, match="n_features=1"):
+        DivisiveNormalizer().fit(X[:, :1])
+
+
+def test_coefficients_of_a_photograph_become_nearly_gaussian(photos):
+    rows = WaveletNeighborhoods().fit_transform(photos[2:3])
+    raw, normalized = rows[:, 0], DivisiveNormalizer().fit_transform(rows)[:, 0]
+    before, after = (
+        histogram_divergence(x, stats.norm(x.mean(), x.std()))
+        for x in (raw, normalized)
+    )
+    assert after < 0.002
+    assert after < before / 20

@@ -1,0 +1,59 @@
+"""The package as a whole: its namespace, its quick start and its examples."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import imageio.v3 as iio
+import pytest
+
+import sklearn_gsm
+from sklearn_gsm._quickstart import main
+
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+
+
+def test_the_public_namespace_is_pinned():
+    public = {name for name in vars(sklearn_gsm) if not name.startswith("_")}
+    assert public == set(sklearn_gsm.__all__)
+    assert public == {
+        *("WaveletNeighborhoods", "Neighborhood", "RowLocations", "SteerablePyramid"),
+        *("GSMDensity", "DivisiveNormalizer", "MonotoneCDFDensity", "SubbandModel"),
+        *("GammaPrior", "GaussianPrior", "LogNormalPrior", "NonparametricPrior"),
+        *("StudentPrior", "datasets", "metrics"),
+    }
+
+
+def test_importing_does_not_load_matplotlib():
+    code = "import sys, sklearn_gsm; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_quick_start_prints_its_table_and_saves_its_figure(photos, tmp_path):
+    iio.imwrite(tmp_path / "a.png", photos[0][:256, 100:356])
+    command = [sys.executable, "-W", "error", "-m", "sklearn_gsm", "a.png"]
+    output = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, check=True
+    ).stdout
+    table = [
+        line.split() for line in output.splitlines() if line.lstrip()[:1].isdigit()
+    ]
+    assert len(table) == 18
+    for _, _, gaussian, gsm, normalized, prior in table:
+        assert float(gaussian) > 2 * max(float(gsm), float(normalized))
+        assert prior in (b"gamma", b"student", b"lognormal", b"nonparametric")
+    assert iio.imread(tmp_path / "quickstart.png").std() > 0
+
+
+def test_the_quick_start_names_a_missing_file(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main([str(tmp_path / "gone.png")])
+    assert "gone.png" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_an_example_runs_and_reports(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(path), run_name="__main__")
+    assert capsys.readouterr().out

@@ -1,0 +1,133 @@
+import imageio.v3 as iio
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_info
+
+from sklearn_gsm import (
+    DivisiveNormalizer,
+    GSMDensity,
+    SteerablePyramid,
+    SubbandModel,
+    WaveletNeighborhoods,
+)
+
+SMALL = {"n_levels": 2, "n_orientations": 2, "random_state": 0}
+
+
+class Recorder(BaseEstimator):
+    def fit(self, X, y=None, sample_weight=None):
+        self.X_, self.weights_ = X, sample_weight
+        self.blas_threads_ = blas_threads()
+        return self
+
+    def score_samples(self, X):
+        return np.zeros(len(X))
+
+
+def blas_threads():
+    return {
+        pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+    }
+
+
+@pytest.mark.parametrize(("wavelet", "n_orientations"), [("steerable", 2), ("db2", 3)])
+def test_matches_a_loop_over_subbands(crops, wavelet, n_orientations):
+    model = SubbandModel(wavelet=wavelet, max_samples=None, **SMALL).fit(crops[:2])
+    assert model.estimators_.shape == (2, n_orientations)
+    by_subband = []
+    for level, k in np.ndindex(2, n_orientations):
+        rows = WaveletNeighborhoods(wavelet, level, k, 2)
+        twin = make_pipeline(rows, GSMDensity()).fit(crops[:2])
+        assert_allclose(
+            model.estimators_[level, k].scatter_, twin[-1].scatter_, atol=1e-6
+        )
+        by_subband.append(twin.score_samples(crops[3:]))
+    assert_allclose(model.transform(crops[3:])[0], [each.mean() for each in by_subband])
+    assert model.score(crops[3:]) == pytest.approx(np.concatenate(by_subband).mean())
+
+
+def test_rows_are_capped_and_drawn_evenly(rng):
+    images = [rng.random((64, 64)), np.zeros((200, 200)), 1e6 * rng.random((40, 40))]
+    model = SubbandModel(Recorder(), max_samples=900, **SMALL).fit(images)
+    sizes = abs(model.estimators_[0, 0].X_).max(axis=1)
+    assert [(sizes == 0).sum(), (sizes > 10).sum(), len(sizes)] == [300, 300, 900]
+    assert len(model.set_params(max_samples=2).fit(images).estimators_[0, 0].X_) == 2
+
+
+def test_each_image_is_read_and_decomposed_once(crops, tmp_path, monkeypatch):
+    paths = [tmp_path / f"{i}.png" for i in range(len(crops))]
+    for path, crop in zip(paths, crops, strict=True):
+        iio.imwrite(path, crop)
+    calls = []
+
+    def counted(function):
+        return lambda *args, **kwargs: (
+            calls.append(function.__name__) or function(*args, **kwargs)
+        )
+
+    monkeypatch.setattr(iio, "imread", counted(iio.imread))
+    monkeypatch.setattr(
+        SteerablePyramid, "decompose", counted(SteerablePyramid.decompose)
+    )
+    SubbandModel(Recorder()).fit(paths).score(paths)
+    assert calls == ["imread", "decompose"] * 2 * len(paths)
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_any_backend_gives_the_same_fit_even_of_a_random_estimator(crops, backend):
+    model = SubbandModel(
+        GaussianMixture(2, init_params="random"), max_samples=999, **SMALL
+    )
+    expected = clone(model).fit_transform(crops)
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        assert_allclose(model.fit_transform(crops), expected, rtol=1e-12)
+
+
+def test_each_job_has_one_blas_thread_and_the_limit_is_lifted(crops):
+    before = blas_threads()
+    model = SubbandModel(Recorder(), n_jobs=2, **SMALL).fit(crops)
+    assert all(each.blas_threads_ <= {1} for each in model.estimators_.flat)
+    assert blas_threads() == before
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GSMDensity("student"),
+        make_pipeline(DivisiveNormalizer(), GSMDensity("gaussian")),
+    ],
+)
+def test_weights_are_repeated_images(crops, estimator, routing):
+    model = SubbandModel(estimator, max_samples=None, **SMALL)
+    expected = (
+        clone(model).fit([crops[0], crops[2], crops[2], crops[3]]).transform(crops)
+    )
+    with config_context(enable_metadata_routing=routing):
+        result = model.fit_transform(crops, sample_weight=[1, 0, 2, 1])
+    assert_allclose(result, expected, rtol=1e-6)
+
+
+def test_unsuitable_estimators_are_refused(crops):
+    with pytest.raises(TypeError, match="score_samples"):
+        SubbandModel(DivisiveNormalizer()).fit(crops)
+    unweighted = make_pipeline(DivisiveNormalizer(), GaussianMixture())
+    with pytest.raises(ValueError, match="takes none"):
+        SubbandModel(unweighted).fit(crops, sample_weight=[1, 2, 3, 4])
+
+
+def test_nested_keys_reach_the_default_estimator(crops):
+    model = SubbandModel(**SMALL)
+    assert model.get_params()["estimator__prior"] == "nonparametric"
+    grid = {"estimator__prior": ["gaussian", "student"]}
+    search = GridSearchCV(model, grid, cv=2).fit(crops)
+    assert search.best_estimator_.estimators_[1, 1].prior == "student"
+    assert model.estimator is None
+    assert_array_equal(search.cv_results_["rank_test_score"], [2, 1])
