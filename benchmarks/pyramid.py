@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 import plenoptic
 import pyrtools
-import scipy.fft
 import torch
 from threadpoolctl import threadpool_limits
 from timing import against, ms, print_header, print_row, race
@@ -42,12 +41,15 @@ if __name__ == "__main__":
         image = np.random.default_rng(0).random((side, side)).astype(dtype)
         ours = [
             partial(
-                SteerablePyramid(N_LEVELS, N_ORIENTATIONS, boundary).decompose, image
+                SteerablePyramid(
+                    N_LEVELS, N_ORIENTATIONS, boundary, n_jobs=n_threads
+                ).decompose,
+                image,
             )
             for boundary in ("periodic", "mirror")
         ]
         torch.set_num_threads(n_threads)
-        with threadpool_limits(n_threads), scipy.fft.set_workers(n_threads):
+        with threadpool_limits(n_threads):
             # Each in its own race: waiting threads of one would slow the next.
             peer, *times = (
                 race(each, rounds=2**14 // side)[0] for each in [prepare(image), *ours]

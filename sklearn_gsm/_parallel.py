@@ -1,7 +1,8 @@
-"""The two ways in which work is divided: blocks of rows, and independent tasks."""
+"""How work is divided: blocks of rows over threads, and tasks through joblib."""
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -14,9 +15,7 @@ from ._typing import Array
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 16384
-# A thread repays its start only if it gets this many blocks.
-_BLOCKS_PER_THREAD = 16
+BLOCK_ROWS = 2**15
 
 
 @functools.cache
@@ -28,32 +27,30 @@ def _one_blas_thread() -> AbstractContextManager[Any]:
     return _controller().limit(limits=1, user_api="blas")
 
 
+def map_threads(
+    function: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None
+) -> list[T]:
+    """List ``function(item)`` in order, on threads of this process.
+
+    Whatever joblib's backend, ``function`` may write to a shared array. joblib's own
+    threads poll every 10 ms, which is longer than most of these calls take.
+    """
+    n_threads = min(joblib.effective_n_jobs(n_jobs), len(items))
+    if n_threads <= 1:
+        return list(map(function, items))
+    with _one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, items))
+
+
 def map_blocks(
-    function: Callable[[slice], T],
-    n_rows: int,
-    n_jobs: int | None = None,
-    size: int = BLOCK_ROWS,
+    function: Callable[[slice], T], n_rows: int, n_jobs: int | None
 ) -> list[T]:
     """Call ``function`` on slices of rows that fit in cache; list its results.
 
-    The slices don't depend on ``n_jobs``, so neither does a sum of the results. They
-    run on threads whatever joblib's backend, so ``function`` may write to an array.
+    The slices don't depend on ``n_jobs``, so neither does a sum of the results.
     """
-    blocks = [slice(i, min(i + size, n_rows)) for i in range(0, n_rows, size)]
-
-    def run(part: list[slice]) -> list[T]:
-        return [function(block) for block in part]
-
-    n_threads = min(joblib.effective_n_jobs(n_jobs), len(blocks) // _BLOCKS_PER_THREAD)
-    if n_threads <= 1:
-        return run(blocks)
-    share = -(-len(blocks) // n_threads)
-    with _one_blas_thread():
-        parts = joblib.Parallel(n_threads, require="sharedmem")(
-            joblib.delayed(run)(blocks[i : i + share])
-            for i in range(0, len(blocks), share)
-        )
-    return [result for part in parts for result in part]
+    blocks = [slice(i, i + BLOCK_ROWS) for i in range(0, n_rows, BLOCK_ROWS)]
+    return map_threads(function, blocks, n_jobs)
 
 
 def fill_blocks(

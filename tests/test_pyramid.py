@@ -97,9 +97,10 @@ def test_mirroring_draws_no_false_edge():
 
 
 @pytest.mark.parametrize("boundary", BOUNDARIES)
-def test_chosen_subbands_equal_those_of_a_full_decomposition(rng, boundary):
+def test_chosen_subbands_equal_those_of_a_full_threaded_decomposition(rng, boundary):
     image, pyramid = rng.random((40, 33)), SteerablePyramid(boundary=boundary)
-    for key, band in pyramid.decompose(image).items():
+    threaded = SteerablePyramid(boundary=boundary, n_jobs=2)
+    for key, band in threaded.decompose(image).items():
         assert_array_equal(pyramid.decompose(image, [key])[key], band)
 
 

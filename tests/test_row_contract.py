@@ -191,7 +191,7 @@ def test_weights_are_routed_through_a_search(density, X, rng):
 def test_results_are_the_same_on_two_jobs_under_a_process_backend(
     rng, estimator, method
 ):
-    X = rng.standard_t(5, (550_000, 2))
+    X = rng.standard_t(5, (100_000, 2))
     expected = getattr(clone(estimator).fit(X), method)(X)
     with joblib.parallel_config(backend="loky", n_jobs=2):
         result = getattr(clone(estimator).fit(X), method)(X)

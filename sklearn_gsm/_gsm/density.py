@@ -59,7 +59,7 @@ class GSMDensity(MeanScoreMixin, BaseEstimator):
     max_iter : int, default=200
         The most iterations.
     n_jobs : int, optional
-        Threads for inputs of more than half a million rows. Results don't change.
+        How many threads share the rows. Results don't change.
     random_state : int or RandomState, optional
         Fixes the rows that ``sample`` draws. The fit uses no random numbers.
     verbose : bool, default=False

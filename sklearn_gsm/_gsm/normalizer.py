@@ -69,7 +69,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
     columns : {"all", "center"}, default="all"
         Whether to return every column, or column 0 alone as in the paper.
     n_jobs : int, optional
-        Threads for inputs of more than half a million rows. Results don't change.
+        How many threads share the rows. Results don't change.
 
     Attributes
     ----------

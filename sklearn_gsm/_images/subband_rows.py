@@ -11,7 +11,7 @@ from .._wavelets.pyramid import Band
 from .._wavelets.stencil import Stencil, draw_positions
 
 # Enough rows that an estimator's checks cost little, few enough to bound memory.
-_ROWS_PER_CALL = 2**16
+_ROWS_PER_CALL = 2**17
 
 
 def even_shares(total: int, n_parts: int) -> Array:

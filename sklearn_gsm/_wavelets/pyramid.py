@@ -1,12 +1,16 @@
 """The steerable pyramid."""
 
-from collections.abc import Iterable, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._base import check_count, choose
+from .._parallel import map_threads
 from .._typing import Array, Shape
 from .input import check_size, read_luminance
 from .spectra import Level, MirrorLevel, PeriodicLevel, level_shape
@@ -48,6 +52,8 @@ class SteerablePyramid:
     is_complex : bool, default=False
         Whether each band has its Hilbert transform as an imaginary part, which
         makes quadrature pairs. Needs at least two orientations.
+    n_jobs : int, optional
+        How many threads ``decompose`` uses. Results don't change.
 
     Examples
     --------
@@ -69,6 +75,7 @@ class SteerablePyramid:
     n_orientations: int = 6
     boundary: str = "mirror"
     is_complex: bool = False
+    n_jobs: int | None = None
 
     def __post_init__(self) -> None:
         check_count(self.n_levels, "n_levels")
@@ -107,23 +114,28 @@ class SteerablePyramid:
         # Without its offset, a constant image has bands that are exactly zero, and
         # a large offset costs single precision no digits.
         offset = pixels[pixels.shape[0] // 2, pixels.shape[1] // 2]
-        finest = self._level(pixels.shape, 0, pixels.dtype)
+        levels = self._levels(pixels.shape, pixels.dtype)
+        finest, coarsest = levels[0], levels[-1]
         spectrum = finest.forward(pixels - offset)
 
-        found: dict[Key, Array] = {}
-        if HIGHPASS in wanted:
-            found[HIGHPASS] = finest.inverse(spectrum * finest.highpass())
-        for index in range(self.n_levels):
-            if chosen := [
-                k for k in range(self.n_orientations) if (index, k) in wanted
-            ]:
-                level = self._level(pixels.shape, index, pixels.dtype)
-                bands = self._bands(level, spectrum[level.corner()], chosen)
-                found.update({(index, k): band for k, band in bands.items()})
-        if LOWPASS in wanted:
-            level = self._level(pixels.shape, self.n_levels, pixels.dtype)
-            lowpass = level.inverse(spectrum[level.corner()] * level.lowpass())
-            found[LOWPASS] = lowpass + offset * (pixels.size / lowpass.size) ** 0.5
+        def highpass() -> dict[Key, Array]:
+            return {HIGHPASS: finest.inverse(spectrum, finest.highpass())}
+
+        def lowpass() -> dict[Key, Array]:
+            values = coarsest.inverse(spectrum[coarsest.corner()], coarsest.lowpass())
+            return {LOWPASS: values + offset * (pixels.size / values.size) ** 0.5}
+
+        jobs: list[Callable[[], dict[Key, Array]]] = [highpass] * (HIGHPASS in wanted)
+        for level, k in product(levels, range(self.n_orientations // 2 + 1)):
+            # Mirror-image orientations share their work.
+            pair = {
+                j for j in (k, -k % self.n_orientations) if (level.index, j) in wanted
+            }
+            if pair:
+                jobs.append(partial(self._bands, level, spectrum, pair))
+        jobs += [lowpass] * (LOWPASS in wanted)
+        parts = map_threads(operator.call, jobs, self.n_jobs)
+        found = {key: values for part in parts for key, values in part.items()}
         return {key: found[key] for key in wanted}
 
     def reconstruct(self, coefficients: Mapping[Key, Array]) -> Array:
@@ -133,31 +145,32 @@ class SteerablePyramid:
         the least-squares sense. Of complex bands, the real part is used.
         """
         real = self._check_coefficients(coefficients)
-        shape, dtype = real[HIGHPASS].shape, real[HIGHPASS].dtype
-        finest = self._level(shape, 0, dtype)
+        *levels, coarsest = self._levels(real[HIGHPASS].shape, real[HIGHPASS].dtype)
+        finest = levels[0]
         spectrum = finest.forward(real[HIGHPASS]) * finest.highpass()
-        for index in range(self.n_levels):
-            level = self._level(shape, index, dtype)
-            bands = [real[index, k] for k in range(self.n_orientations)]
+        for level in levels:
+            bands = [real[level.index, k] for k in range(self.n_orientations)]
             spectrum[level.corner()] += level.synthesize(bands)
-        level = self._level(shape, self.n_levels, dtype)
-        spectrum[level.corner()] += level.forward(real[LOWPASS]) * level.lowpass()
-        return finest.inverse(spectrum)
-
-    def _level(self, image_shape: Shape, index: int, dtype: np.dtype) -> Level:
-        return _BOUNDARIES[self.boundary](
-            image_shape, index, self.n_orientations, dtype
+        spectrum[coarsest.corner()] += (
+            coarsest.forward(real[LOWPASS]) * coarsest.lowpass()
         )
+        return finest.inverse(spectrum, np.ones_like(finest.highpass()))
+
+    def _levels(self, image_shape: Shape, dtype: np.dtype) -> list[Level]:
+        """The levels that have bands, and then that of the low-pass residual."""
+        kind, indices = _BOUNDARIES[self.boundary], range(self.n_levels + 1)
+        return [kind(image_shape, i, self.n_orientations, dtype) for i in indices]
 
     def _bands(
-        self, level: Level, spectrum: Array, chosen: list[int]
-    ) -> dict[int, Array]:
-        bands = dict(level.analyze(spectrum, chosen, quadrature=False))
+        self, level: Level, spectrum: Array, orientations: set[int]
+    ) -> dict[Key, Array]:
+        corner = spectrum[level.corner()]
+        bands = dict(level.analyze(corner, orientations, quadrature=False))
         if self.is_complex:
-            for k, imaginary in level.analyze(spectrum, chosen, quadrature=True):
+            for k, imaginary in level.analyze(corner, orientations, quadrature=True):
                 bands[k] = bands[k].astype(np.result_type(imaginary, np.complex64))
                 bands[k].imag = imaginary
-        return bands
+        return {(level.index, k): band for k, band in bands.items()}
 
     def _check_coefficients(
         self, coefficients: Mapping[Key, Array]

@@ -42,8 +42,8 @@ class Level(ABC):
         """The spectrum of an array of this level's shape."""
 
     @abstractmethod
-    def inverse(self, spectrum: Array) -> Array:
-        """The array with this spectrum, which may be overwritten."""
+    def inverse(self, spectrum: Array, response: Array) -> Array:
+        """The array whose spectrum is the product of these two."""
 
     @abstractmethod
     def corner(self) -> tuple[Array | slice, slice]:
@@ -73,8 +73,13 @@ class Level(ABC):
 
     def _cached(self, name: object, compute: Callable[[], Array]) -> Array:
         level = (self.image_shape, self.index, self.n_orientations, self.dtype)
-        key = (type(self), level, name)
-        return FILTER_CACHE.get(key, lambda: compute().astype(self.dtype, copy=False))
+
+        def in_precision() -> Array:
+            response = compute()
+            kind = np.complex64 if np.iscomplexobj(response) else np.float32
+            return response.astype(np.result_type(kind, self.dtype), copy=False)
+
+        return FILTER_CACHE.get((type(self), level, name), in_precision)
 
     @cached_property
     def _grid(self) -> tuple[Array, Array, Array]:
@@ -110,8 +115,8 @@ class PeriodicLevel(Level):
     def forward(self, values: Array) -> Array:
         return fft.rfft2(values, norm="ortho")
 
-    def inverse(self, spectrum: Array) -> Array:
-        columns = fft.ifft(spectrum, axis=0, norm="ortho", overwrite_x=True)
+    def inverse(self, spectrum: Array, response: Array) -> Array:
+        columns = fft.ifft(spectrum * response, axis=0, norm="ortho", overwrite_x=True)
         return fft.irfft(columns, self.shape[1], norm="ortho", overwrite_x=True)
 
     def corner(self) -> tuple[Array | slice, slice]:
@@ -125,19 +130,21 @@ class PeriodicLevel(Level):
     def analyze(
         self, spectrum: Array, orientations: Iterable[int], quadrature: bool
     ) -> Iterator[tuple[int, Array]]:
-        spectrum = spectrum * self._phase(quadrature)
         for k in orientations:
-            yield k, self.inverse(spectrum * self._filter(k, quadrature))
+            yield k, self.inverse(spectrum, self._filter(k, quadrature))
 
     def synthesize(self, bands: Sequence[Array]) -> Array:
-        parts = (self.forward(b) * self._filter(k, False) for k, b in enumerate(bands))
-        return np.asarray(sum(parts)) * self._phase(False).conjugate()
+        filters = (self._filter(k, False).conj() for k in range(len(bands)))
+        return np.asarray(sum(map(np.multiply, map(self.forward, bands), filters)))
 
     def _cycles(self) -> Array:
         return fft.ifftshift(np.arange(self.shape[0]) - self.shape[0] // 2)
 
     def _filter(self, k: int, quadrature: bool) -> Array:
-        return self._cached((k, quadrature), lambda: self._oriented(k, quadrature))
+        phase = complex(self._phase(quadrature))
+        return self._cached(
+            (k, quadrature), lambda: phase * self._oriented(k, quadrature)
+        )
 
 
 class MirrorLevel(Level):
@@ -151,13 +158,20 @@ class MirrorLevel(Level):
 
     def forward(self, values: Array, sines: Sequence[bool] = (False, False)) -> Array:
         vertical, horizontal = (fft.dst if is_sine else fft.dct for is_sine in sines)
-        self._scratch[:] = values
-        columns = vertical(self._scratch, axis=0, norm="ortho", overwrite_x=True)
+        scratch = self._scratch()
+        scratch[:] = values
+        columns = vertical(scratch, axis=0, norm="ortho", overwrite_x=True)
         return horizontal(columns, norm="ortho")
 
-    def inverse(self, spectrum: Array) -> Array:
-        self._scratch[:] = spectrum
-        return self._invert_scratch((False, False))
+    def inverse(
+        self, spectrum: Array, response: Array, sines: Sequence[bool] = (False, False)
+    ) -> Array:
+        vertical, horizontal = (fft.idst if is_sine else fft.idct for is_sine in sines)
+        scratch, (source, target) = self._scratch(), _shift(sines)
+        scratch[-1] = scratch[:, -1] = 0
+        np.multiply(spectrum[source], response[source], out=scratch[target])
+        columns = vertical(scratch, axis=0, norm="ortho", overwrite_x=True)
+        return horizontal(columns, norm="ortho")
 
     def corner(self) -> tuple[Array | slice, slice]:
         return slice(self.shape[0]), slice(self.shape[1])
@@ -173,13 +187,11 @@ class MirrorLevel(Level):
         self, spectrum: Array, orientations: Iterable[int], quadrature: bool
     ) -> Iterator[tuple[int, Array]]:
         n, wanted = self.n_orientations, set(orientations)
-        for k in sorted({min(k, n - k) for k in wanted}):
-            parts = []
-            for sines, response in self._parts(k, quadrature):
-                source, target = _shift(sines)
-                self._scratch[-1] = self._scratch[:, -1] = 0
-                np.multiply(spectrum[source], response, out=self._scratch[target])
-                parts.append(self._invert_scratch(sines))
+        for k in {min(k, n - k) for k in wanted}:
+            parts = [
+                self.inverse(spectrum, response, sines)
+                for sines, response in self._parts(k, quadrature)
+            ]
             if len(parts) == 1:
                 yield k, parts[0]
                 continue
@@ -197,10 +209,11 @@ class MirrorLevel(Level):
             signals = [band] if len(parts) == 1 else [band + mirror, band - mirror]
             for (sines, response), signal in zip(parts, signals, strict=True):
                 source, target = _shift(sines)
-                spectrum[source] += self.forward(signal, sines)[target] * response
+                spectrum[source] += (
+                    self.forward(signal, sines)[target] * response[source]
+                )
         return spectrum
 
-    @cached_property
     def _scratch(self) -> Array:
         """Room to transform columns in, up to 3x faster than in a plain array.
 
@@ -208,11 +221,6 @@ class MirrorLevel(Level):
         """
         height, width = self.shape
         return np.empty((height, (width // 16 + 1 | 1) * 16), self.dtype)[:, :width]
-
-    def _invert_scratch(self, sines: Sequence[bool]) -> Array:
-        vertical, horizontal = (fft.idst if is_sine else fft.idct for is_sine in sines)
-        columns = vertical(self._scratch, axis=0, norm="ortho", overwrite_x=True)
-        return horizontal(columns, norm="ortho")
 
     def _parts(self, k: int, quadrature: bool) -> list[tuple[Sequence[bool], Array]]:
         """The non-zero parts of a filter, even first: their sine axes and responses."""
@@ -232,7 +240,7 @@ class MirrorLevel(Level):
 
         sines = [(is_odd != is_sine, is_sine) for is_sine in horizontal]
         responses = self._cached((k, quadrature), compute)
-        return [(s, r[_shift(s)[0]]) for s, r in zip(sines, responses, strict=True)]
+        return list(zip(sines, responses, strict=True))
 
 
 def _shift(sines: Sequence[bool]) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
