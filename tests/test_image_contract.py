@@ -185,10 +185,19 @@ def test_a_16_bit_colour_png_is_not_cut_to_8_bits(fitted, tmp_path):
     path.write_bytes(sixteen_bit_png(np.arange(40 * 40 * 3).reshape(40, 40, 3)))
     with pytest.raises(OSError, match=r"deep\.png.*16-bit"):
         fitted.transform([path])
+    with Image.open(path) as image, pytest.raises(ValueError, match="16-bit"):
+        fitted.transform([image])
+
+
+@pytest.mark.parametrize("file", ["P.tif", "CMYK.tif", "CMYK.jpg", "YCbCr.tif"])
+def test_a_file_of_indices_or_inks_gives_its_picture(fitted, photos, tmp_path, file):
+    colour = Image.fromarray(photos[3][200:240, 100:150])
+    colour.convert(file.split(".")[0]).save(tmp_path / file)
+    with Image.open(tmp_path / file) as saved:
+        assert_same(fitted, [tmp_path / file], [np.asarray(saved.convert("RGB"))])
 
 
 def sixteen_bit_png(rgb):
-
     def chunk(body):
         return (
             struct.pack(">I", len(body) - 4)

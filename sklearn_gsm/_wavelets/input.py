@@ -1,18 +1,24 @@
 """Images as users bring them: arrays, Pillow images and files."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import imageio.v3 as iio
 import numpy as np
+from PIL import Image, UnidentifiedImageError
 
 from .._typing import Array, Shape
 
 _MAX_CHANNELS = 4
 # Pillow modes whose numbers are not grey or RGB values.
 _CODED_MODES = {"P", "PA", "CMYK", "YCbCr", "HSV", "LAB"}
+_DEEP_COLOR = (
+    "Pillow would cut its 16-bit colour or alpha to 8 bits. Pass the path of a TIFF, "
+    "or decode it with OpenCV or imagecodecs and pass the array."
+)
 
 
 def check_images(X: Any) -> list[Any]:
@@ -45,7 +51,7 @@ def describe(image: Any, name: str) -> tuple[Shape, np.dtype[Any]]:
     """Return the shape and dtype of ``read_luminance(image)``, from a file's header."""
     if _is_path(image):
         with _reading(name):
-            image = iio.improps(image, index=0)
+            image = iio.improps(image, index=0, plugin=_decoding(image).get("plugin"))
     else:
         image = _pixels(image, name)
     _check_layout(image.shape, image.dtype, name)
@@ -92,22 +98,29 @@ def _reading(name: str) -> Iterator[None]:
 def _pixels(image: Any, name: str) -> Array:
     if _is_path(image):
         with _reading(name):
-            _refuse_deep_color_png(image)
-            return iio.imread(image, index=0)
-    if getattr(image, "mode", None) in _CODED_MODES:
-        image = image.convert("RGBA")
+            return iio.imread(image, index=0, **_decoding(image))
+    if isinstance(image, Image.Image):
+        if _loses_bits(image):
+            raise ValueError(f"{name} can't be read: {_DEEP_COLOR}")
+        if image.mode in _CODED_MODES:
+            image = image.convert("RGBA")
     return np.asarray(image)
 
 
-def _refuse_deep_color_png(path: str | os.PathLike[str]) -> None:
-    """imageio would keep the top 8 of such a file's 16 bits, without a word."""
-    with open(path, "rb") as file:
-        header = file.read(26)
-    if header[1:4] == b"PNG" and header[24] == 16 and header[25] != 0:
-        raise ValueError(
-            "imageio cuts a 16-bit PNG with colour or alpha to 8 bits. Save it as a "
-            "TIFF, or decode it with OpenCV or imagecodecs and pass the array."
-        )
+def _decoding(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Options without which imageio may return inks, palette indices or cut values."""
+    with suppress(UnidentifiedImageError), Image.open(path) as header:
+        if not _loses_bits(header):
+            mode = "RGBA" if header.mode in _CODED_MODES else None
+            return {"plugin": "pillow", "mode": mode}
+        if header.format != "TIFF":
+            raise ValueError(_DEEP_COLOR)
+    return {}
+
+
+def _loses_bits(image: Image.Image) -> bool:
+    layouts = str([tile[3] for tile in getattr(image, "tile", ())])
+    return image.mode in ("RGB", "RGBA") and bool(re.search(";16[BLN]|65535", layouts))
 
 
 def _check_layout(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> None:
