@@ -51,7 +51,8 @@ def describe(image: Any, name: str) -> tuple[Shape, np.dtype[Any]]:
     """Return the shape and dtype of ``read_luminance(image)``, from a file's header."""
     if _is_path(image):
         with _reading(name):
-            image = iio.improps(image, index=0, plugin=_decoding(image).get("plugin"))
+            plugin: Any = _decoding(image).get("plugin")
+            image = iio.improps(image, index=0, plugin=plugin)
     else:
         image = _pixels(image, name)
     _check_layout(image.shape, image.dtype, name)
