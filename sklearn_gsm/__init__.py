@@ -3,9 +3,17 @@
 from . import datasets, metrics
 from ._cdf.density import MonotoneCDFDensity
 from ._gsm.density import GSMDensity
-from ._gsm.nonparametric import NonparametricPrior
 from ._gsm.normalizer import DivisiveNormalizer
-from ._gsm.priors import GammaPrior, GaussianPrior, LogNormalPrior, StudentPrior
+from ._gsm.priors.base import Prior
+from ._gsm.priors.families import (
+    GammaPrior,
+    GaussianPrior,
+    GeneralizedLaplacePrior,
+    LogNormalPrior,
+    StablePrior,
+    StudentPrior,
+)
+from ._gsm.priors.nonparametric import NonparametricPrior
 from ._images.subband_model import SubbandModel
 from ._wavelets.locations import RowLocations
 from ._wavelets.neighborhoods import WaveletNeighborhoods
@@ -19,11 +27,14 @@ __all__ = [
     "GSMDensity",
     "GammaPrior",
     "GaussianPrior",
+    "GeneralizedLaplacePrior",
     "LogNormalPrior",
     "MonotoneCDFDensity",
     "Neighborhood",
     "NonparametricPrior",
+    "Prior",
     "RowLocations",
+    "StablePrior",
     "SteerablePyramid",
     "StudentPrior",
     "SubbandModel",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_random_state, check_scalar
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._typing import Array, Seed
 
@@ -101,18 +101,28 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Array | No
 def check_training_rows(
     estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
 ) -> tuple[Array, Array]:
-    """Validate the arguments of ``fit``; return the rows that count, and weights.
+    """Validate the arguments of ``fit``; return the rows and their weights.
 
-    A weight is a number of repeats, which sets how much a fit is regularized. Weights
-    that average less than 1 can only be proportions, so they are scaled up to 1.
+    A weight is a number of repeats, which sets how much a fit is regularized. Positive
+    weights that average less than 1 can only be proportions, so they are scaled up.
     """
     rows = validate_data(estimator, X, dtype=FLOATS, **checks)
     weights = check_weights(sample_weight, len(rows))
     if weights is None:
-        return rows, np.ones(len(rows))
-    if not weights.all():
-        rows, weights = rows[weights > 0], weights[weights > 0]
-    return rows, weights / min(weights.mean(), 1)
+        return rows, np.broadcast_to(1.0, len(rows))
+    mean = weights.sum() / np.count_nonzero(weights)
+    return rows, weights / mean if mean < 1 else weights
+
+
+def check_width(estimator: Any, X: ArrayLike) -> Array:
+    """Validate values that aren't data, but have one column for each fitted column."""
+    check_is_fitted(estimator)
+    rows = check_array(X, dtype=FLOATS)
+    if rows.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"The input has {rows.shape[1]} features; expected {estimator.n_features_in_}."
+        )
+    return rows
 
 
 def check_stopping_rule(tol: float, max_iter: int) -> None:

@@ -1,13 +1,13 @@
 """How work is divided: blocks of rows over threads, and tasks through joblib."""
 
 import functools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import joblib
-import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
@@ -16,6 +16,7 @@ from ._typing import Array
 T = TypeVar("T")
 
 BLOCK_ROWS = 2**15
+_BLOCK_VALUES = 2**19
 
 
 @functools.cache
@@ -29,35 +30,44 @@ def _one_blas_thread() -> AbstractContextManager[Any]:
 
 def map_threads(
     function: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None
-) -> list[T]:
-    """List ``function(item)`` in order, on threads of this process.
+) -> Iterator[T]:
+    """Yield ``function(item)`` in order, computed on threads of this process.
 
     Whatever joblib's backend, ``function`` may write to a shared array. joblib's own
     threads poll every 10 ms, which is longer than most of these calls take.
     """
     n_threads = min(joblib.effective_n_jobs(n_jobs), len(items))
     if n_threads <= 1:
-        return list(map(function, items))
+        yield from map(function, items)
+        return
     with _one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(function, items))
+        yield from pool.map(function, items)
 
 
-def map_blocks(
-    function: Callable[[slice], T], n_rows: int, n_jobs: int | None
-) -> list[T]:
-    """Call ``function`` on slices of rows that fit in cache; list its results.
+def blocks_of(X: Array, n_copies: int = 1) -> list[slice]:
+    """Split rows into slices that fit in cache, the same for every ``n_jobs``."""
+    size = min(max(_BLOCK_VALUES // max(X.shape[1] * n_copies, 1), 2048), BLOCK_ROWS)
+    return [slice(i, i + size) for i in range(0, len(X), size)]
 
-    The slices don't depend on ``n_jobs``, so neither does a sum of the results.
-    """
-    blocks = [slice(i, i + BLOCK_ROWS) for i in range(0, n_rows, BLOCK_ROWS)]
-    return map_threads(function, blocks, n_jobs)
+
+def sum_blocks(
+    function: Callable[[slice], T], X: Array, n_jobs: int | None, n_copies: int = 1
+) -> T:
+    """Add up what ``function`` returns for each slice of the rows of ``X``."""
+    return functools.reduce(
+        operator.add, map_threads(function, blocks_of(X, n_copies), n_jobs)
+    )
 
 
 def fill_blocks(
     out: Array, function: Callable[[Array], Array], X: Array, n_jobs: int | None = None
 ) -> Array:
     """Compute ``out[:] = function(X)`` block by block, and return ``out``."""
-    map_blocks(lambda block: np.copyto(out[block], function(X[block])), len(X), n_jobs)
+
+    def fill(block: slice) -> None:
+        out[block] = function(X[block])
+
+    list(map_threads(fill, blocks_of(X), n_jobs))
     return out
 
 
@@ -75,7 +85,9 @@ def map_tasks(
     Tasks must return their results: the user's backend may run them elsewhere.
     """
     n_workers = min(joblib.effective_n_jobs(n_jobs), len(arguments))
-    parallel = Parallel(n_workers, prefer=prefer, return_as="generator")
+    parallel = Parallel(
+        n_workers, prefer=prefer, return_as="generator" if verbose else "list"
+    )
     # joblib limits BLAS in its worker processes, but not on threads of this one.
     with _one_blas_thread():
         results = parallel(delayed(function)(*each) for each in arguments)

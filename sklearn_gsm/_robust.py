@@ -11,6 +11,8 @@ def tally(values: Array, weights: Array) -> tuple[Array, Array]:
     if (weights == weights[0]).all():  # sorting is much faster than argsorting
         distinct, counts = np.unique(values, return_counts=True)
         return distinct.astype(np.float64, copy=False), counts * weights[0]
+    if not weights.all():
+        return tally(values[weights > 0], weights[weights > 0])
     distinct, inverse = np.unique(values, return_inverse=True)
     return distinct.astype(np.float64, copy=False), np.bincount(inverse, weights)
 
@@ -40,3 +42,9 @@ def center_and_scale(X: Array, weights: Array) -> tuple[Array, Array]:
     else:
         fallback = np.abs(center).max() or 1.0
     return center, np.where(scale > 0, scale, fallback)
+
+
+def resolution(X: Array) -> Array:
+    """Return the gap between each column's closer values: its step, if it has one."""
+    gaps = (np.diff(np.unique(column)) for column in X.T)
+    return np.array([np.quantile(each, 0.1) if len(each) else 0.0 for each in gaps])

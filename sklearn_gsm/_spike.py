@@ -7,6 +7,7 @@ a narrow Gaussian of their own, and the model is fitted to the other rows.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_expit, log_ndtr
 
 from ._robust import tally
 from ._typing import Array
@@ -38,9 +39,22 @@ class Spike:
         log_density[near] = np.logaddexp(log_density[near], own)
         return log_density
 
+    def mix_into_logits(self, logits: Array, x: Array) -> Array:
+        """Turn the logit of the rest's CDF into the mixture's, for one column."""
+        own = np.clip((x - self.location) / self.width, -1e100, 1e100)
+        odds = np.log(self.weight) - np.log1p(-self.weight)
+        below = np.logaddexp(log_expit(logits), odds + log_ndtr(own))
+        return below - np.logaddexp(log_expit(-logits), odds + log_ndtr(-own))
+
+    def knots(self) -> Array:
+        """Values that span the spike, for one column."""
+        return self.location + self.width * np.linspace(-8, 8, 33)
+
     def remove(self, X: Array, weights: Array) -> tuple[Array, Array]:
         """Return the rows that aren't the spike's, and their weights."""
         own = self.nearby(X, 1)
+        if not len(own):
+            return X, weights
         return np.delete(X, own, axis=0), np.delete(weights, own)
 
 
@@ -82,5 +96,6 @@ def find_spike(
 
 
 def _within(X: Array, point: Array, reach: Array) -> Array:
+    """Index the rows whose leading columns are near ``point``."""
     first = np.flatnonzero(np.abs(X[:, :1] - point[:1]) <= reach[0])
-    return first[(np.abs(X[first] - point) <= reach).all(axis=1)]
+    return first[(np.abs(X[first, : len(point)] - point) <= reach).all(axis=1)]

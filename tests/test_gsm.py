@@ -11,7 +11,7 @@ from sklearn_gsm import (
     StudentPrior,
     WaveletNeighborhoods,
 )
-from sklearn_gsm._gsm.radii import Radii
+from sklearn_gsm._gsm.radii import Histogram
 
 PRIORS = ["nonparametric", "gamma", "student", "lognormal", "gaussian"]
 LAWS = {
@@ -236,12 +236,11 @@ def test_samples_have_the_scatter_and_the_spike(rng):
 
 def test_the_histogram_of_radii_keeps_the_mean_log_density(rng):
     log_r2, weights = np.log(5 * rng.f(5, 3, 50_000)), rng.random(50_000)
-    radii, prior = Radii.summarize(log_r2, weights, 5, None), StudentPrior(3)
-    exact = np.average(prior.log_density(log_r2, 5), weights=weights)
+    radii, prior = Histogram.of(log_r2, weights, 5).radii(), StudentPrior(3)
+    exact = np.average(prior.radial(log_r2, 5).log_density, weights=weights)
     assert len(radii.log_r2) < 400
-    assert radii.shares @ prior.log_density(radii.log_r2, 5) == pytest.approx(
-        exact, abs=1e-6
-    )
+    binned = prior.radial(radii.log_r2, 5).log_density
+    assert np.average(binned, weights=radii.counts) == pytest.approx(exact, abs=1e-6)
 
 
 def test_bad_priors_are_named(rng):

@@ -21,7 +21,8 @@ def test_the_public_namespace_is_pinned():
         *("WaveletNeighborhoods", "Neighborhood", "RowLocations", "SteerablePyramid"),
         *("GSMDensity", "DivisiveNormalizer", "MonotoneCDFDensity", "SubbandModel"),
         *("GammaPrior", "GaussianPrior", "LogNormalPrior", "NonparametricPrior"),
-        *("StudentPrior", "datasets", "metrics"),
+        *("GeneralizedLaplacePrior", "Prior", "StablePrior", "StudentPrior"),
+        *("datasets", "metrics"),
     }
 
 

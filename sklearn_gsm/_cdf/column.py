@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_expit, log_ndtr
 
+from .._line import log_logistic, spread_knots
 from .._spike import Spike
 from .._typing import Array
-from .network import Layer, log_logistic, log_mass, logits, logits_and_slopes
+from .network import Layer, log_mass, logits, logits_and_slopes
 
 
 def warp(u: Array, is_heavy: bool) -> Array:
@@ -28,12 +28,7 @@ class ColumnLaw:
     def logit_cdf(self, x: Array) -> Array:
         """Return ``log(cdf / (1 - cdf))``, which keeps its digits in both tails."""
         smooth = logits(self.layers, warp(self._standardize(x), self.is_heavy))
-        if self.spike is None:
-            return smooth
-        own = np.clip((x - self.spike.location) / self.spike.width, -1e100, 1e100)
-        odds = np.log(self.spike.weight) - np.log1p(-self.spike.weight)
-        below = np.logaddexp(log_expit(smooth), odds + log_ndtr(own))
-        return below - np.logaddexp(log_expit(-smooth), odds + log_ndtr(-own))
+        return self.spike.mix_into_logits(smooth, x) if self.spike else smooth
 
     def log_density(self, x: Array) -> Array:
         """Return the logarithm of the CDF's derivative."""
@@ -55,33 +50,10 @@ class ColumnLaw:
             result[is_narrow] = self.log_density(x[is_narrow])
         return result
 
-    def invert(self, targets: Array) -> Array:
-        """Solve ``logit_cdf(x) = targets``, by Newton's method within a bracket."""
-        knots = self.center + self.scale * np.sinh(np.linspace(-1, 1, 513) ** 3 * 460)
-        if self.spike:
-            inner = self.spike.location + self.spike.width * np.linspace(-8, 8, 33)
-            knots = np.sort(np.r_[knots, inner])
-        known = np.maximum.accumulate(self.logit_cdf(knots))
-        right = np.clip(np.searchsorted(known, targets), 1, len(knots) - 1)
-        low, high = knots[right - 1], knots[right]
-        result = x = np.interp(targets, known, knots)
-        active = np.arange(len(targets))
-        for _ in range(100):
-            values = self.logit_cdf(x)
-            error = values - targets[active]
-            low, high = np.where(error < 0, x, low), np.where(error > 0, x, high)
-            with np.errstate(over="ignore", invalid="ignore"):
-                new = x - error * np.exp(log_logistic(values) - self.log_density(x))
-            result[active] = x = np.where(
-                (low <= new) & (new <= high), new, (low + high) / 2
-            )
-            go_on = (np.abs(error) > 1e-9 * (1 + np.abs(values))) & (
-                high - low > np.abs(np.spacing(x))
-            )
-            active, x, low, high = active[go_on], x[go_on], low[go_on], high[go_on]
-            if not len(active):
-                break
-        return result
+    def knots(self) -> Array:
+        """Values that span the law, closer together where its mass is."""
+        knots = spread_knots(self.center, self.scale)
+        return np.r_[knots, self.spike.knots()] if self.spike else knots
 
     def _standardize(self, x: Array) -> Array:
         return (x - self.center) / self.scale

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import (
@@ -21,9 +21,11 @@ from .._base import (
     check_positive,
     check_stopping_rule,
     check_training_rows,
+    check_width,
     choose,
 )
-from .._parallel import fill_blocks, map_blocks, map_tasks
+from .._line import invert
+from .._parallel import fill_blocks, map_tasks
 from .._robust import center_and_scale
 from .._typing import Array, Seed
 from .column import ColumnLaw
@@ -175,10 +177,10 @@ class MonotoneCDFDensity(
         if self._bin_width is not None:
             function = partial(ColumnLaw.log_bin_density, width=self._bin_width)
 
-        def total(block: slice) -> Array:
-            return self._by_column(function, rows[block]).sum(axis=0)
+        def total(block: Array) -> Array:
+            return self._by_column(function, block).sum(axis=0)
 
-        return np.concatenate(map_blocks(total, len(rows), self.n_jobs))
+        return fill_blocks(np.empty(len(rows)), total, rows, self.n_jobs)
 
     def code_length(self, X: ArrayLike) -> Array:
         """Return the bits that an ideal entropy coder spends on each quantized row.
@@ -202,20 +204,15 @@ class MonotoneCDFDensity(
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Undo ``transform``."""
-        check_is_fitted(self)
-        rows = check_array(X, dtype=FLOATS)
-        if rows.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {rows.shape[1]} features; expected {self.n_features_in_}."
-            )
-        return self._map(lambda law, y: law.invert(self._output.to_logits(y)), rows)
+        rows = check_width(self, X)
+        return self._map(lambda law, y: invert(law, self._output.to_logits(y)), rows)
 
     def sample(self, n_samples: int = 1) -> Array:
         """Draw rows from the density that ``score_samples`` evaluates."""
         check_is_fitted(self)
         check_count(n_samples, "n_samples")
         rng = check_random_state(self.random_state)
-        X = self._map(ColumnLaw.invert, rng.logistic(size=(n_samples, len(self._laws))))
+        X = self._map(invert, rng.logistic(size=(n_samples, len(self._laws))))
         return X + (self._bin_width or 0) * rng.uniform(-0.5, 0.5, X.shape)
 
     def _check_rows(self, X: ArrayLike) -> Array:

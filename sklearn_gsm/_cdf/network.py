@@ -95,12 +95,6 @@ def logits_and_jacobian(layers: Sequence[Layer], u: Array) -> tuple[Array, Array
     return outputs[-1][..., 0, :], np.concatenate(parts[::-1], axis=-2)
 
 
-def log_logistic(x: Array) -> Array:
-    """Return the log-density of the standard logistic law."""
-    negative = -np.abs(x)
-    return negative - 2 * np.log1p(np.exp(negative))
-
-
 def log_mass(lower: Array, upper: Array) -> Array:
     """Return ``log(sigmoid(upper) - sigmoid(lower))``, exactly in both tails."""
     gap = np.minimum(lower - upper, -1e-300)

@@ -1,60 +1,103 @@
-"""A Gaussian scale mixture with known parameters."""
+"""A mixture of Gaussian scale mixtures with known parameters, and its spike."""
 
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from sklearn.utils import assert_all_finite
 
 from .._spike import Spike
 from .._typing import Array
-from .priors import Prior
-from .radial import LOG_R2_MIN, Table, log_radii
-from .whitening import squared_norms, whitened
-
-# The range of log(r2 / d) in the table: from 1e-7 to 8,000 scales.
-_TABLE_START, _TABLE_STOP = -32.0, 18.0
+from .component import Component
 
 
-class ScaleMixture:
-    """``location + z U``, where ``whitening @ U`` is standard normal, and a spike."""
+def marginalize(log_joint: Array) -> tuple[Array, Array]:
+    """Return the log-sum over components (axis 0), and their shares, in place."""
+    if len(log_joint) == 1:
+        return log_joint[0], np.ones_like(log_joint)
+    peak = log_joint.max(axis=0)
+    log_joint -= peak
+    shares = np.exp(np.maximum(log_joint, -300, out=log_joint), out=log_joint)
+    total = shares.sum(axis=0)
+    shares /= total
+    return peak + np.log(total), shares
 
-    def __init__(
-        self, location: Array, whitening: Array, prior: Prior, spike: Spike | None
-    ) -> None:
-        self.location, self.whitening = location, whitening
-        self.prior, self.spike = prior, spike
-        d = len(location)
-        self._log_det = np.linalg.slogdet(whitening)[1]
-        self._table = Table(
-            partial(prior.log_density, d=d),
-            np.log(d) + _TABLE_START,
-            np.log(d) + _TABLE_STOP,
-            prior.table_step,
-        )
-        # A density may be infinite at the location. Within the smallest radius it is
-        # replaced by its mean over that ball, which is exact for a power law.
-        slope = np.exp(LOG_R2_MIN + prior.log_precision(np.array([LOG_R2_MIN]), d)[0])
-        self._core = -np.log(max(1 - slope / d, 1e-3))
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Components with their weights, which share the mass that the spike leaves."""
+
+    weights: Array
+    components: Sequence[Component]
+    spike: Spike | None = None
+
+    @property
+    def n_features(self) -> int:
+        return self.components[0].n_features
 
     def log_density(self, X: Array) -> Array:
         """Return the log-density of each row."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            r2 = squared_norms(whitened(X, self.location, self.whitening))
-        if not np.isfinite(r2).all():  # cheaper than to check every value beforehand
-            assert_all_finite(X, input_name="X", estimator_name="GSMDensity")
-            r2[np.isnan(r2)] = np.inf
-        in_core = r2 < np.exp(LOG_R2_MIN)
-        log_density = self._table(log_radii(r2))
-        log_density[in_core] += self._core
-        log_density += self._log_det
+        if len(self.components) == 1:
+            [only] = self.components
+            log_density = only.log_density(only.squared_radii(X))
+        else:
+            log_density = self.weigh(self._squared_radii(X))[0]
         return self.spike.mix_into(log_density, X) if self.spike else log_density
+
+    def weigh(self, r2: Array) -> tuple[Array, Array]:
+        """Turn radii by component into log-densities and components' shares."""
+        for k, component in enumerate(self.components):
+            r2[k] = component.log_density(r2[k]) + np.log(self.weights[k])
+        return marginalize(r2)
+
+    def responsibilities(self, X: Array) -> Array:
+        """Return each component's probability, with shape (n_rows, n_components)."""
+        return self.weigh(self._squared_radii(X))[1].T
+
+    def posterior_multipliers(self, X: Array) -> Array:
+        """Return ``E[z | row]``."""
+        return self._average(X, Component.posterior_multipliers)
+
+    def ml_multipliers(self, X: Array) -> Array:
+        """Return the likeliest ``z``, averaged over the components by their shares."""
+        return self._average(X, lambda _, r2: np.sqrt(r2 / self.n_features))
 
     def sample(self, n: int, rng: np.random.RandomState) -> Array:
         """Draw ``n`` rows."""
-        normal = rng.standard_normal((n, len(self.location)))
-        multipliers = np.sqrt(self.prior.sample(n, rng))[:, None]
-        X = self.location + multipliers * np.linalg.solve(self.whitening, normal.T).T
+        X = np.empty((n, self.n_features))
+        labels = rng.choice(len(self.weights), n, p=self.weights)
+        for k, component in enumerate(self.components):
+            X[labels == k] = component.sample(int(np.sum(labels == k)), rng)
         if self.spike:
             own = rng.random_sample(n) < self.spike.weight
-            X[own] = self.spike.location + self.spike.width * normal[own]
+            X[own] = rng.normal(self.spike.location, self.spike.width, X[own].shape)
         return X
+
+    def characteristic_function(self, T: Array) -> Array:
+        """Return ``E[exp(i t'y)]`` for each row ``t``."""
+        rest = self.weights @ [c.characteristic_function(T) for c in self.components]
+        if not self.spike:
+            return rest
+        exponent = 1j * (T @ self.spike.location) - T**2 @ self.spike.width**2 / 2
+        return rest + self.spike.weight * (np.exp(exponent) - rest)
+
+    def marginal(self, columns: Array) -> Self:
+        """Return the law of some of the columns."""
+        spike = self.spike and Spike(
+            self.spike.location[columns], self.spike.width[columns], self.spike.weight
+        )
+        components = [each.marginal(columns) for each in self.components]
+        return type(self)(self.weights, components, spike)
+
+    def _squared_radii(self, X: Array) -> Array:
+        return np.array([each.squared_radii(X) for each in self.components])
+
+    def _average(
+        self, X: Array, function: Callable[[Component, Array], Array]
+    ) -> Array:
+        r2 = self._squared_radii(X)
+        values = list(map(function, self.components, r2.copy()))
+        average = (self.weigh(r2)[1] * values).sum(axis=0)
+        if self.spike:
+            average[self.spike.nearby(X, 6)] = 0
+        return average

@@ -14,14 +14,14 @@ from .._base import (
     check_training_rows,
     choose,
 )
-from .._parallel import fill_blocks, map_blocks
+from .._parallel import fill_blocks, sum_blocks
 from .._typing import Array
 from .whitening import (
+    bordered_moment,
+    mean_and_covariance,
     scatter_of,
-    second_moment,
     split_whitening,
     squared_norms,
-    whitened,
 )
 
 _COLUMNS = {"all": slice(None), "center": slice(1)}
@@ -29,18 +29,19 @@ _COLUMNS = {"all": slice(None), "center": slice(1)}
 
 def whiten_second_moment(X: Array, weights: Array, n_jobs: int | None) -> Array:
     """Return the matrix that whitens the rows' second moment about zero."""
-    origin, identity = np.zeros(X.shape[1]), np.eye(X.shape[1])
-    parts = map_blocks(
-        lambda block: second_moment(
-            whitened(X[block], origin, identity), weights[block]
-        ),
-        len(X),
-        n_jobs,
-    )
-    moment = np.sum(parts, axis=0) / weights.sum()
-    scale = np.sqrt(np.diag(moment))
-    scale[scale == 0] = scale.max() or 1.0
-    return np.vstack(split_whitening(moment / np.outer(scale, scale), scale))
+    # An offset would hide the other axes in rounding errors: factor it in last.
+    d, origin = X.shape[1], X[np.argmax(weights > 0)].astype(np.float64)
+
+    def moments(block: slice) -> Array:
+        return bordered_moment((X[block] - origin).T, weights[block])
+
+    shift, covariance = mean_and_covariance(sum_blocks(moments, X, n_jobs))
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
+    scale[scale == 0] = scale.max() or np.abs(origin).max() or 1.0
+    whitening = np.vstack(split_whitening(covariance / np.outer(scale, scale), scale))
+    mean = whitening @ (origin + shift)
+    length = np.sqrt(1 + mean @ mean)
+    return (np.eye(d) - np.outer(mean, mean) / (length * (1 + length))) @ whitening
 
 
 def ml_multipliers(X: Array, whitening: Array) -> Array:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from .._typing import Array
 
@@ -31,6 +30,16 @@ def log_radii(r2: Array) -> Array:
     return np.minimum(np.log(r2, out=r2), LOG_R2_MAX, out=r2)
 
 
+def gaussian_spread(d: int) -> float:
+    """About the standard deviation of ``log r2`` for a Gaussian: the finest detail."""
+    return float(np.sqrt(2 / max(d, 1)))
+
+
+def node_step(d: int) -> float:
+    """The step in ``log z**2`` at which a sum of Gaussians is their integral."""
+    return min(0.7 * gaussian_spread(d), 0.4)
+
+
 def log_gaussian(log_r2: Array, log_z2: Array | float, d: int) -> Array:
     """The log-density of a row given its multiplier."""
     ratio = np.exp(np.minimum(log_r2 - log_z2, LOG_R2_MAX))
@@ -44,71 +53,86 @@ def normalized_exp(logs: Array) -> tuple[Array, Array]:
     peak = logs.max(axis=1)
     logs -= peak[:, None]
     # Subnormal numbers would add nothing, and are slow.
-    return peak, np.exp(np.maximum(logs, -300, out=logs), out=logs)
+    matters = logs > -300
+    np.exp(np.maximum(logs, -300, out=logs), out=logs)
+    return peak, np.multiply(logs, matters, out=logs)
 
 
 def mix(log_r2: Array, log_z2: Array, log_weights: Array, d: int) -> Radial:
-    """Mix Gaussians over multipliers: one set for all radii, or one row per radius."""
-    peak, terms = normalized_exp(log_gaussian(log_r2[:, None], log_z2, d) + log_weights)
-    total = terms.sum(axis=1)
-    lowest = log_z2[..., :1]
-    precision = np.einsum("...j,...j->...", terms, np.exp(lowest - log_z2)) / total
-    return Radial(peak + np.log(total), np.log(precision) - lowest[..., 0])
+    """Mix Gaussians over multipliers, given in increasing order."""
+
+    def chunk(radii: Array) -> Radial:
+        # The posterior moves up with the radius, so the extreme two bound them all.
+        ends = np.array([[radii.min()], [radii.max()]])
+        terms = log_gaussian(ends, log_z2, d) + log_weights
+        first, last = _support(np.array([terms, terms - log_z2]))
+        kept = slice(first.min(), last.max() + 1)
+        return _sum_over_multipliers(radii, log_z2[kept], log_weights[kept], d)
+
+    return in_chunks(chunk, log_r2)
 
 
-def integrate(log_prior: Callable[[Array], Array], log_r2: Array, d: int) -> Radial:
-    """Mix Gaussians over a density of ``log z**2``, given as its logarithm.
+def integrate(log_pdf: Callable[[Array], Array], log_r2: Array, d: int) -> Radial:
+    """Mix Gaussians over a log-concave density of ``log z**2``."""
 
-    The posterior must be unimodal. Its width varies over many orders of magnitude, so
-    a coarse grid zooms in on it for each radius before the trapezoid rule is applied.
+    def chunk(radii: Array) -> Radial:
+        nodes, log_step = zoom(
+            lambda rows, s: log_gaussian(radii[rows, None], s, d) + log_pdf(s),
+            np.minimum(radii - np.log1p(d), 0) - 12,
+            np.maximum(radii, 0) + 60,
+            n_nodes=96,
+        )
+        return _sum_over_multipliers(radii, nodes, log_pdf(nodes) + log_step, d)
+
+    return in_chunks(chunk, log_r2)
+
+
+def zoom(
+    log_integrand: Callable[[Array, Array], Array],
+    low: Array,
+    high: Array,
+    n_nodes: int,
+) -> tuple[Array, Array]:
+    """Return the nodes and log-steps of a trapezoid rule for each of many integrals.
+
+    Each integrand must have one peak, between its ``low`` and ``high``. Their widths
+    vary over many orders of magnitude, so a coarse grid closes in on each first.
+    ``log_integrand(rows, nodes)`` evaluates those that ``rows`` indexes.
     """
-    low = np.minimum(log_r2 - np.log(d), 0) - 12
-    high = np.maximum(log_r2, 0) + 60
     coarse = np.linspace(0, 1, 24)
-    active = np.arange(len(log_r2))
+    active = np.arange(len(low))
     for _ in range(12):  # by then the grid is as fine as float64
         nodes = low[active, None] + (high - low)[active, None] * coarse
-        terms = log_gaussian(log_r2[active, None], nodes, d) + log_prior(nodes)
-        matters = terms >= terms.max(axis=1, keepdims=True) - _NEGLIGIBLE_NATS
-        first = np.maximum(matters.argmax(axis=1) - 1, 0)
-        last = np.minimum(
-            len(coarse) - matters[:, ::-1].argmax(axis=1), len(coarse) - 1
-        )
+        first, last = _support(log_integrand(active, nodes))
         rows = np.arange(len(active))
         low[active], high[active] = nodes[rows, first], nodes[rows, last]
         active = active[last - first < len(coarse) // 3]
         if not len(active):
             break
-    step = np.maximum(high - low, 1e-14)[:, None] / 95
-    nodes = low[:, None] + step * np.arange(96)
-    return mix(log_r2, nodes, log_prior(nodes) + np.log(step), d)
+    step = np.maximum(high - low, 1e-14)[:, None] / (n_nodes - 1)
+    return low[:, None] + step * np.arange(n_nodes), np.log(step)
 
 
-class Table:
-    """A costly smooth function, as cubic pieces in a range and exact outside it."""
+def in_chunks(function: Callable[[Array], Radial], log_r2: Array) -> Radial:
+    """Apply a quadrature to a few radii at a time, so that it stays in cache."""
+    parts = [function(log_r2[i : i + 256]) for i in range(0, len(log_r2), 256)]
+    return Radial(*np.concatenate(parts, axis=1))
 
-    def __init__(
-        self, function: Callable[[Array], Array], start: float, stop: float, step: float
-    ) -> None:
-        self.function, self.start, self.step = function, start, step
-        knots = np.arange(max(np.ceil((stop - start) / step), 2) + 2)
-        self.pieces = CubicSpline(knots, self._exact(start + step * knots)).c.copy()
 
-    def __call__(self, x: Array) -> Array:
-        position = x - self.start
-        position *= 1 / self.step
-        whole = np.floor(position)
-        position -= whole
-        index = whole.astype(np.intp)
-        y = self.pieces[0].take(index, mode="clip")
-        for coefficients in self.pieces[1:]:
-            y *= position
-            y += coefficients.take(index, out=whole, mode="clip")
-        outside = index.view(np.uintp) >= self.pieces.shape[1]  # negative ones too
-        if outside.any():
-            y[outside] = self._exact(x[outside])
-        return y
+def _support(logs: Array) -> tuple[Array, Array]:
+    """Along the last axis, the indices just outside the terms that matter to a sum."""
+    matters = logs >= logs.max(axis=-1, keepdims=True) - _NEGLIGIBLE_NATS
+    n = logs.shape[-1]
+    first, last = matters.argmax(axis=-1) - 1, n - matters[..., ::-1].argmax(axis=-1)
+    return np.maximum(first, 0), np.minimum(last, n - 1)
 
-    def _exact(self, x: Array) -> Array:
-        chunks = (x[i : i + 256] for i in range(0, len(x), 256))  # that stay in cache
-        return np.concatenate([self.function(chunk) for chunk in chunks])
+
+def _sum_over_multipliers(
+    log_r2: Array, log_z2: Array, log_weights: Array, d: int
+) -> Radial:
+    ratio = np.exp(np.minimum(log_r2[:, None] - log_z2, LOG_R2_MAX))
+    peak, terms = normalized_exp(log_weights - d / 2 * log_z2 - ratio / 2)
+    total = terms.sum(axis=1)
+    mean_ratio = np.einsum("ij,ij->i", terms, ratio) / total
+    log_density = peak + np.log(total) - d / 2 * np.log(2 * np.pi)
+    return Radial(log_density, np.log(mean_ratio) - log_r2)

@@ -1,61 +1,84 @@
 """The radii of many rows, reduced to a few hundred weighted points."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaincinv
 
-from .._parallel import map_blocks
 from .._robust import quantiles
 from .._typing import Array
+from .radial import gaussian_spread
 
 
-def gaussian_spread(d: int) -> float:
-    """About the standard deviation of ``log r2`` for a Gaussian: the finest detail."""
-    return float(np.sqrt(2 / d))
-
-
-@dataclass(frozen=True, eq=False)
-class Radii:
-    """All that a prior needs of the data: a histogram of ``log r2``.
-
-    Each occupied bin becomes two points with its mean and variance, so the mean of a
-    smooth function over the points is that over the rows to third order.
-    """
+class Radii(NamedTuple):
+    """All that a prior needs of the data: values of ``log r2``, and rows at each."""
 
     log_r2: Array
-    shares: Array
-    n_rows: float
+    counts: Array
     n_features: int
-
-    @classmethod
-    def summarize(
-        cls, log_r2: Array, weights: Array, d: int, n_jobs: int | None
-    ) -> Self:
-        """Reduce one radius per row."""
-        width = min(gaussian_spread(d) / 3, 0.125)
-        first = np.floor(log_r2.min() / width)
-        n_bins = int(log_r2.max() / width - first) + 1
-
-        def moments(block: slice) -> Array:
-            position = log_r2[block] / width - first
-            index = position.astype(np.intp)
-            position -= index
-            term = weights[block] * position
-            terms = (weights[block], term, term * position)
-            return np.array([np.bincount(index, each, n_bins) for each in terms])
-
-        sums = np.sum(map_blocks(moments, len(weights), n_jobs), axis=0)
-        occupied = np.flatnonzero(sums[0])
-        total, linear, square = sums[:, occupied]
-        mean = linear / total
-        deviation = np.sqrt(np.maximum(square / total - mean**2, 0))
-        points = (first + occupied + mean)[:, None] + np.outer(deviation, [-1, 1])
-        shares = np.repeat(total / (2 * total.sum()), 2)
-        return cls(width * points.ravel(), shares, float(total.sum()), d)
 
     def log_scale(self) -> float:
         """The ``log z**2`` of the Gaussian that has the same median radius."""
-        median = quantiles(self.log_r2, self.shares, 0.5)
+        median = quantiles(self.log_r2, self.counts, 0.5)
         return float(median - np.log(2 * gammaincinv(self.n_features / 2, 0.5)))
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The weight, mean and variance of ``log r2`` in narrow bins. Histograms add."""
+
+    sums: Array  # of 1, t and t**2 in each bin, where t is the position within it
+    first: int  # the first bin's number, counted from the origin
+    origin: float
+    n_features: int
+
+    @classmethod
+    def of(cls, log_r2: Array, weights: Array, d: int, origin: float = 0.0) -> Self:
+        """Bin one radius per row."""
+        if not len(log_r2):
+            return cls(np.zeros((3, 0)), 0, origin, d)
+        position = log_r2 - origin
+        position *= 1 / _width(d)
+        first = int(np.floor(position.min()))
+        position -= first
+        index = position.astype(np.intp)
+        position -= index
+        term = weights * position
+        terms = (weights, term, term * position)
+        return cls(np.array([np.bincount(index, t) for t in terms]), first, origin, d)
+
+    @property
+    def n_rows(self) -> float:
+        return float(self.sums[0].sum())
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        if other.origin != self.origin:
+            other = self.of(*other.radii(), self.origin)
+        first = min(self.first, other.first)
+        stop = max(each.first + each.sums.shape[1] for each in (self, other))
+        sums = np.zeros((3, stop - first))
+        for each in (self, other):
+            sums[:, each.first - first :][:, : each.sums.shape[1]] += each.sums
+        return replace(self, sums=sums, first=first)
+
+    def shifted(self, change: float) -> Self:
+        """The histogram of ``log r2 + change``."""
+        return replace(self, origin=self.origin + change)
+
+    def radii(self) -> Radii:
+        """Turn each occupied bin into two points with its mean and variance.
+
+        The sum of a smooth function over them is that over the rows, to third order.
+        """
+        occupied = np.flatnonzero(self.sums[0])
+        total, linear, square = self.sums[:, occupied]
+        mean = linear / total
+        deviation = np.sqrt(np.maximum(square / total - mean**2, 0))
+        points = (self.first + occupied + mean)[:, None] + np.outer(deviation, [-1, 1])
+        log_r2 = self.origin + _width(self.n_features) * points.ravel()
+        return Radii(log_r2, np.repeat(total / 2, 2), self.n_features)
+
+
+def _width(d: int) -> float:
+    return min(gaussian_spread(d) / 3, 0.125)

@@ -12,7 +12,7 @@ _NULL_VARIANCE = 1e-6
 
 def whitened(X: Array, location: Array, whitening: Array) -> Array:
     """Return ``whitening @ (x - location)`` as one float64 column per row of ``X``."""
-    if (np.abs(whitening) @ np.abs(location)).max() > 1e3:
+    if (np.abs(whitening) @ np.abs(location)).max(initial=0) > 1e3:
         return whitening @ (X - location).T
     # Subtracting last is a quarter faster, and costs a small offset no useful digits.
     columns = whitening @ X.T
@@ -31,6 +31,18 @@ def second_moment(columns: Array, weights: Array) -> Array:
     return np.dot(columns, columns.T)  # @ would hold the GIL for so small a result
 
 
+def bordered_moment(columns: Array, weights: Array) -> Array:
+    """Return the second moment of the columns with a 1 appended to each."""
+    return second_moment(np.vstack([columns, np.ones(len(weights))]), weights)
+
+
+def mean_and_covariance(bordered: Array) -> tuple[Array, Array]:
+    """Return the mean and the covariance that a bordered moment holds."""
+    moment = bordered / bordered[-1, -1]
+    mean = moment[-1, :-1]
+    return mean, moment[:-1, :-1] - np.outer(mean, mean)
+
+
 def split_whitening(moment: Array, scale: Array) -> tuple[Array, Array]:
     """Whiten a second moment of ``X / scale``: on its range, and on its null space.
 
@@ -38,7 +50,7 @@ def split_whitening(moment: Array, scale: Array) -> tuple[Array, Array]:
     The second has rows only if columns are constant, dependent or outnumber the rows.
     """
     variances, axes = np.linalg.eigh(moment)
-    is_null = variances <= _RANK_TOLERANCE * max(variances[-1], _RANK_TOLERANCE)
+    is_null = variances <= _RANK_TOLERANCE * variances.max(initial=_RANK_TOLERANCE)
     variances[is_null] = _NULL_VARIANCE
     whitening = (axes / np.sqrt(variances)).T / scale
     return whitening[~is_null], whitening[is_null]

@@ -5,16 +5,20 @@ from itertools import combinations
 
 import numpy as np
 
-from .._typing import Array
+from ..._typing import Array
 
 _DIFFERENCE = 2e-3
 _LONGEST_STEP = 2.0
 
 
 def maximize(
-    function: Callable[[Array], float], start: Array, low: Array, high: Array
-) -> tuple[Array, float]:
-    """Climb to a maximum within bounds; return it and its value, which never falls.
+    function: Callable[[Array], float],
+    start: Array,
+    low: Array,
+    high: Array,
+    tol: float,
+) -> Array:
+    """Climb to a maximum within bounds, until a step gains no more than ``tol``.
 
     From a warm start this takes a tenth of the evaluations of a quasi-Newton method.
     """
@@ -33,9 +37,9 @@ def maximize(
                 x, value = trial, value + gain
                 break
         # Convergence is quadratic: after a short step, the next would gain nothing.
-        if not gain > 1e-9 or np.abs(step).max() < 0.02:
+        if not gain > tol or np.abs(step).max() < 0.02:
             break
-    return x, value
+    return x
 
 
 def _derivatives(

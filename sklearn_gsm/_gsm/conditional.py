@@ -1,0 +1,200 @@
+"""Maximum likelihood for one column given the others.
+
+The conditional density is a mixture's over its own marginal. In a regressing frame,
+with triangular whitenings, the last whitened value is the residual of the column, and
+the others are the context alone. L-BFGS starts from the joint fit, and a weak ridge
+toward that holds what the conditional likelihood leaves undecided.
+"""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from .._parallel import progress
+from .._typing import Array
+from .component import Component
+from .em import EM, Climb, State
+from .evidence import Evidence
+from .model import Mixture, marginalize
+from .radial import log_radii
+from .radii import Histogram
+from .rows import Rows
+
+_RIDGE = 3.0
+# Iterations over which progress is judged. Single ones often gain nothing.
+_ROUND = 5
+
+
+def refine(em: EM, rows: Rows, mixture: Mixture, max_iter: int, verbose: bool) -> Climb:
+    """Maximize the conditional likelihood, from a mixture in a regressing frame."""
+    problem = _Problem(em, rows, mixture)
+    losses, ticks = [], iter(progress(range(max_iter), verbose))
+
+    def is_stalled() -> bool:
+        return (
+            len(losses) > _ROUND and losses[-1 - _ROUND] - losses[-1] < _ROUND * em.tol
+        )
+
+    def watch(intermediate_result: Any) -> None:
+        next(ticks)
+        losses.append(intermediate_result.fun)
+        if is_stalled():
+            raise StopIteration
+
+    result = minimize(
+        problem.loss_and_gradient,
+        np.zeros(problem.units.size),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=problem.bounds(),
+        callback=watch,
+        options={
+            "maxiter": max_iter,
+            "ftol": 0,
+            "gtol": 1e-6,
+            "maxcor": 20,
+            "maxls": 8,
+        },
+    )
+    state = State(problem.mixture_at(result.x), Evidence(np.nan, []), -result.fun)
+    return Climb(state, max(result.nit, 1), is_stalled() or result.nit < max_iter)
+
+
+@dataclass(frozen=True, eq=False)
+class _Slopes:
+    """A log-likelihood, and what its derivatives need. These add over blocks."""
+
+    value: float
+    linear: Array  # by a matrix applied to the whitened rows, and last by their offset
+    counts: Array  # (2, n_components): the components' shares, joint and of the context
+    histograms: list[Histogram]
+
+    def __add__(self, other: "_Slopes") -> "_Slopes":
+        return _Slopes(
+            self.value + other.value,
+            self.linear + other.linear,
+            self.counts + other.counts,
+            list(map(operator.add, self.histograms, other.histograms)),
+        )
+
+
+class _Problem:
+    """For each component: a triangular matrix on its whitening, a shift in its
+    whitened coordinates, a change of log-weight and one of its prior's coordinates.
+    """
+
+    def __init__(self, em: EM, rows: Rows, start: Mixture) -> None:
+        self.em, self.rows, self.weights = em, rows, start.weights
+        self.anchors = [
+            Component.from_root(c.location, c.root, c.prior) for c in start.components
+        ]
+        self.lower = np.tril_indices(start.n_features)
+        units = [self._units(k) for k in range(len(self.anchors))]
+        self.cuts = np.cumsum([len(part) for each in units for part in each])[:-1]
+        self.units = np.concatenate([part for each in units for part in each])
+
+    def bounds(self) -> Array:
+        limits = []
+        for anchor in self.anchors:
+            d, prior = anchor.n_features, anchor.prior
+            limits += [np.outer([-8, 8], np.ones(len(self.lower[0])))]
+            limits += [np.outer([-30, 30], np.r_[np.full(d, self.em.moves), 1])]
+            limits += [self.em.prior.limits(prior) - self.em.prior.coordinates(prior)]
+        return (np.hstack(limits) / self.units).T
+
+    def mixture_at(self, x: Array) -> Mixture:
+        components, logits, prior = [], [], self.em.prior
+        for anchor, (matrix, shift, logit, change) in zip(
+            self.anchors, self._unpack(x), strict=True
+        ):
+            fitted = prior.moved(anchor.prior, prior.coordinates(anchor.prior) + change)
+            location = anchor.location + anchor.root @ shift
+            components.append(Component(location, matrix @ anchor.whitening, fitted))
+            logits.append(logit[0])
+        return Mixture(softmax(np.log(self.weights) + logits), components)
+
+    def loss_and_gradient(self, x: Array) -> tuple[float, Array]:
+        mixture = self.mixture_at(x)
+        slopes = self.rows.sum(
+            lambda X, w: _slopes(mixture, self.em.blur[-1, -1], X, w), len(self.anchors)
+        )
+        parts = []
+        for k, (matrix, *_) in enumerate(self._unpack(x)):
+            by_matrix = np.linalg.solve(matrix, slopes.linear[k, :, :-1].T).T
+            by_matrix[np.diag_indices_from(matrix)] *= np.diag(matrix)
+            joint, context = (each.radii() for each in slopes.histograms[2 * k :][:2])
+            terms = [joint, context._replace(counts=-context.counts)]
+            parts += [
+                by_matrix[self.lower],
+                -slopes.linear[k, :, -1] @ matrix,
+                -np.diff(slopes.counts[:, k]),
+                self.em.prior.gradient(
+                    mixture.components[k].prior, [t for t in terms if len(t.counts)]
+                ),
+            ]
+        change = x * self.units
+        loss = _RIDGE / 2 * change @ change - slopes.value
+        gradient = (_RIDGE * change - np.concatenate(parts)) * self.units
+        return loss / self.rows.total, gradient / self.rows.total
+
+    def _unpack(self, x: Array) -> list[tuple[Array, ...]]:
+        parts = np.split(x * self.units, self.cuts)
+        unpacked = []
+        for entries, shift, *others in zip(*[iter(parts)] * 4, strict=True):
+            matrix = np.zeros((len(shift), len(shift)))
+            matrix[self.lower] = entries
+            np.fill_diagonal(matrix, np.exp(np.diag(matrix)))
+            unpacked.append((matrix, shift, *others))
+        return unpacked
+
+    def _units(self, k: int) -> list[Array]:
+        """Steps that change the loss about equally. The context matters least."""
+        d, prior = self.anchors[k].n_features, self.anchors[k].prior
+        context = 2 / d**2 + 0.03 * (len(self.anchors) > 1)
+        by_row = np.r_[np.full(d - 1, context), 1]
+        learned = self.em.prior.coordinates(prior)
+        by_prior = 0.05 * softmax(learned) if len(learned) else learned
+        curvatures = by_row[self.lower[0]], by_row, np.array([0.05]), by_prior
+        return [
+            (self.weights[k] * c + _RIDGE / self.rows.total) ** -0.5 for c in curvatures
+        ]
+
+
+def _slopes(mixture: Mixture, blur: float, X: Array, weights: Array) -> _Slopes:
+    components, d = mixture.components, X.shape[1]
+    affine = np.array([c.whitening @ np.c_[np.eye(d), -c.location] for c in components])
+    bordered = np.vstack([X.T, np.ones(len(X))])
+    columns = (affine.reshape(-1, d + 1) @ bordered).reshape(len(components), d, -1)
+    gains = affine[:, -1, d - 1]  # from the column to its residual
+
+    # Axis 0 tells the joint law from the context's.
+    r2 = np.empty((2, len(components), len(X)))
+    np.einsum("kij,kij->kj", columns[:, :-1], columns[:, :-1], out=r2[1])
+    r2[0] = r2[1] + columns[:, -1] ** 2 + blur * gains[:, None] ** 2
+    log_r2 = log_radii(r2)
+    logs, precisions = np.empty((2, *r2.shape))
+    for side, k in np.ndindex(r2.shape[:2]):
+        table = components[k].table(d - side, coarseness=4)
+        constant = components[k].log_det + np.log(mixture.weights[k] / gains[k] ** side)
+        logs[side, k] = table.log_density(log_r2[side, k]) + constant
+        precisions[side, k] = table.log_precision(log_r2[side, k])
+    (joint, own), (context, given) = map(marginalize, logs)
+    shares = np.array([own, given]) * weights
+    histograms = [
+        Histogram.of(log_r2[side, k], shares[side, k], d - side)
+        for k, side in np.ndindex(len(components), 2)
+    ]
+
+    counts, pulls = shares.sum(axis=2), shares * np.exp(precisions)
+    columns[:, :-1] *= (pulls[1] - pulls[0])[:, None]
+    columns[:, -1] *= -pulls[0]
+    sums = np.dot(columns.reshape(-1, len(X)), bordered.T).reshape(affine.shape)
+    linear = np.concatenate([sums @ affine.swapaxes(1, 2), sums[..., -1:]], axis=2)
+    axes = np.arange(d - 1)
+    linear[:, axes, axes] += (counts[0] - counts[1])[:, None]
+    linear[:, -1, d - 1] += counts[0] - blur * gains**2 * pulls[0].sum(axis=1)
+    return _Slopes(np.dot(weights, joint - context), linear, counts, histograms)

@@ -1,0 +1,124 @@
+"""The E-step: all that one pass over the rows has to tell about a mixture."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Array
+from .component import Component
+from .model import Mixture, marginalize
+from .radial import log_radii
+from .radii import Histogram, Radii
+from .table import RadialTable
+from .whitening import second_moment, squared_norms, whitened
+
+# A row is left out of a component's sums if it is this unlikely to be the component's,
+# relative to the component's weight. In many dimensions, most rows are.
+_NEGLIGIBLE_SHARE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Sums over one component's rows, in its whitened coordinates. Tallies add.
+
+    ``moment`` is the rows' second moment, weighted by their expected precision, and
+    bordered by their first moment and total weight.
+    """
+
+    moment: Array
+    histogram: Histogram
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.moment + other.moment, self.histogram + other.histogram)
+
+    @property
+    def n_rows(self) -> float:
+        return self.histogram.n_rows
+
+    @cached_property
+    def radii(self) -> Radii:
+        return self.histogram.radii()
+
+    def nearby(self) -> float:
+        """The ``log r2`` of the third nearest bin that holds a row."""
+        occupied = self.radii.log_r2[self.radii.counts > 0.25]
+        return float(occupied[:5].max(initial=-80))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The rows' total log-likelihood, and each component's tally."""
+
+    log_likelihood: float
+    tallies: Sequence[Tally]
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        tallies = list(map(operator.add, self.tallies, other.tallies))
+        return Evidence(self.log_likelihood + other.log_likelihood, tallies)
+
+    @property
+    def counts(self) -> Array:
+        return np.array([tally.n_rows for tally in self.tallies])
+
+
+def draft(component: Component) -> RadialTable:
+    """A table that is quick to build, and exact enough for a mean over rows."""
+    return component.table(component.n_features, coarseness=4)
+
+
+class Observer:
+    """Gathers the evidence of blocks of rows.
+
+    ``blur`` is a covariance that every row is taken to have. ``nearby`` gives each
+    component a ``log r2`` within which rows pull little harder on its location: under
+    a peaked prior, the nearest row would draw the location onto itself.
+    """
+
+    def __init__(self, mixture: Mixture, blur: Array, nearby: Sequence[float]) -> None:
+        self.mixture = mixture
+        self.blurs = [c.whitening @ blur @ c.whitening.T for c in mixture.components]
+        self.caps = [
+            2 * np.exp(draft(each).log_precision(np.array([log_r2]))[0])
+            for each, log_r2 in zip(mixture.components, nearby, strict=True)
+        ]
+
+    def __call__(self, X: Array, weights: Array) -> Evidence:
+        components = self.mixture.components
+        log_joint = np.empty((len(components), len(X)))
+        for k, each in enumerate(components):
+            columns, log_r2 = self._whiten(k, X)
+            constant = each.log_det + np.log(self.mixture.weights[k])
+            np.add(draft(each).log_density(log_r2), constant, out=log_joint[k])
+        log_density, shares = marginalize(log_joint)
+        if len(components) == 1:
+            tallies = [self._tally(0, columns, log_r2, weights)]
+        else:
+            tallies = [self.tally(k, X, weights, own) for k, own in enumerate(shares)]
+        return Evidence(np.dot(weights, log_density), tallies)
+
+    def tally(self, k: int, X: Array, weights: Array, shares: Array) -> Tally:
+        """Sum over the rows, of which component ``k`` has these shares."""
+        own = np.flatnonzero(shares > _NEGLIGIBLE_SHARE * self.mixture.weights[k])
+        return self._tally(k, *self._whiten(k, X[own]), weights[own] * shares[own])
+
+    def _whiten(self, k: int, X: Array) -> tuple[Array, Array]:
+        component = self.mixture.components[k]
+        columns = whitened(X, component.location, component.whitening)
+        r2 = squared_norms(columns)
+        r2 += np.trace(self.blurs[k])
+        return columns, log_radii(r2)
+
+    def _tally(self, k: int, columns: Array, log_r2: Array, weights: Array) -> Tally:
+        d = len(columns)
+        precision = np.exp(draft(self.mixture.components[k]).log_precision(log_r2))
+        pull = weights * np.minimum(precision, self.caps[k])
+        precision *= weights
+        moment = np.empty((d + 1, d + 1))
+        moment[d, :d] = moment[:d, d] = np.dot(columns, pull)
+        moment[d, d] = pull.sum()
+        moment[:d, :d] = second_moment(columns, precision)
+        moment[:d, :d] += precision.sum() * self.blurs[k]
+        return Tally(moment, Histogram.of(log_r2, weights, d))

@@ -1,0 +1,54 @@
+"""A first look at the training rows: their spike, and the frame to fit them in."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._robust import center_and_scale, resolution
+from .._spike import Spike, find_spike, spike_at
+from .._typing import Array
+from .frame import Frame
+from .rows import Rows
+from .whitening import bordered_moment, mean_and_covariance, squared_norms
+
+SAMPLE_ROWS = 2**14
+
+
+def spike_of(rows: Rows, assume_centered: bool, n_columns: int) -> Spike | None:
+    """Find a point that the first ``n_columns`` of many rows sit on."""
+    sample = rows.sample(SAMPLE_ROWS, np.random.default_rng(0))
+    X, weights = sample.X[:, :n_columns], sample.weights
+    center, scale = center_and_scale(X, weights)
+    spike = (
+        spike_at(np.zeros_like(center), X, weights, scale) if assume_centered else None
+    )
+    spike = spike or find_spike(X, weights, center, scale, any_tie_at_center=True)
+    if spike is None:
+        return None
+    rest = replace(rows, spike=spike).total / rows.total
+    return replace(spike, weight=float(np.clip(1 - rest, 1e-300, 1 - 1e-15)))
+
+
+def frame_of(rows: Rows, assume_centered: bool, conditional: bool) -> Frame:
+    """Whiten the rows roughly, in a way that gives no row much pull."""
+    sample = rows.sample(SAMPLE_ROWS, np.random.default_rng(0))
+    center, scale = center_and_scale(sample.X, sample.weights)
+    if assume_centered:
+        center, scale = np.zeros_like(center), np.hypot(center, scale)
+    gaps = resolution(sample.X)
+
+    def moments(X: Array, weights: Array) -> Array:
+        columns = ((X - center) / scale).T
+        damping = 1 + squared_norms(columns) / len(center)
+        return bordered_moment(columns, weights / damping)
+
+    def frame(rows: Rows) -> Frame:
+        mean, moment = mean_and_covariance(rows.sum(moments))
+        if assume_centered:
+            mean, moment = 0 * mean, moment + np.outer(mean, mean)
+        build = Frame.regressing if conditional else Frame.whitening
+        return build(center + scale * mean, moment, scale, gaps)
+
+    rough = frame(sample)
+    # The sample may have missed the few rows that vary along some axis.
+    return frame(rows) if len(rough.null_space) else rough
