@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
@@ -17,6 +18,11 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 2**15
 _BLOCK_VALUES = 2**19
+
+
+# glibc hands a block's temporaries back to the system, and faults them in again for the
+# next block, until it has once freed something larger. That costs half of the speed.
+np.empty(30 * 2**20, np.uint8)
 
 
 @functools.cache

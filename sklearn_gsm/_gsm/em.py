@@ -44,38 +44,38 @@ class Step:
         self, mixture: Mixture, counts: Array, updates: Sequence[Update | None]
     ):
         self._mixture, self._updates = mixture, updates
-        self._shares = np.maximum(counts / counts.sum(), 1e-15)
-        self._growth = np.log(self._shares / mixture.weights)
+        self._counts = np.maximum(counts, 1e-15 * counts.sum())
+        self._growth = np.log(self._counts / (counts.sum() * mixture.weights))
         self.nearby = [each.nearby if each else 0.0 for each in updates]
 
-    def direction(self) -> Array:
+    def directions(self) -> tuple[Array, Array]:
+        """The steps in the locations, and in everything else."""
         d = self._mixture.n_features
-        parts = [
-            each.direction() if each else np.zeros(d + d * d) for each in self._updates
-        ]
-        return (np.sqrt(self._shares)[:, None] * np.c_[self._growth, parts]).ravel()
+        still = np.zeros(d), np.zeros((d, d))
+        shifts, shapes = zip(*(u.directions() if u else still for u in self._updates), strict=True)
+        growth = self._growth * np.sqrt(self._counts)
+        return np.ravel(shifts), np.r_[growth, np.ravel(shapes)]
 
-    def take(
-        self, stride: float = 1, moves: bool = True, refits: bool = True
-    ) -> Mixture:
+    def take(self, travel: float = 1, stride: float = 1, refits: bool = True) -> Mixture:
+        """Go ``travel`` steps in the locations, and ``stride`` in everything else."""
         components = [
-            update.take(stride, moves, refits) if update else old
+            update.take(travel, stride, refits) if update else old
             for old, update in zip(self._mixture.components, self._updates, strict=True)
         ]
-        extra = np.clip((stride - 1) * self._growth, -1, 1)
-        return Mixture(softmax(np.log(self._shares) + extra), components)
+        growth = self._growth + np.clip((stride - 1) * self._growth, -1, 1)
+        return Mixture(softmax(np.log(self._mixture.weights) + growth), components)
 
-    def attempts(self, stride: float) -> Iterator[tuple[Mixture, bool]]:
+    def attempts(self, strides: Array) -> Iterator[tuple[Mixture, bool]]:
         """Yield ever safer steps, and whether each is a long one.
 
         Under a peaked prior even EM's own step can move the location off a peak. The
         last step is one that can't lower the likelihood.
         """
-        if stride > 1:
-            yield self.take(stride), True
+        if strides.max() > 1:
+            yield self.take(*strides), True
         yield self.take(), False
-        yield self.take(moves=False), False
-        yield self.take(moves=False, refits=False), False
+        yield self.take(travel=0), False
+        yield self.take(travel=0, refits=False), False
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,22 +121,25 @@ class EM:
     def climb(self, rows: Rows, mixture: Mixture, iterations: Iterable[int]) -> Climb:
         """Iterate until a step gains less than ``tol``. No step lowers the objective."""
         state = self.observe(rows, mixture)
-        stride, last = 1.0, None
+        step, strides = self.step(mixture, state.evidence.tallies), np.ones(2)
         for n_iter in iterations:
-            step = self.step(state.mixture, state.evidence.tallies)
-            direction = step.direction()
-            if last is not None:
-                stride = _next_stride(stride, last, direction)
-            last = direction
-            for trial, is_long in step.attempts(stride):
+            for trial, is_long in step.attempts(strides):
                 new = self.observe(rows, trial, step.nearby)
                 gain = new.objective - state.objective
-                if gain > (self.tol if is_long else -self.tol):
+                if gain > (0 if is_long else -self.tol):
                     break
-                stride = 1.0
-            state = new if gain > 0 else state
-            if not gain > self.tol:
+                strides = np.ones(2)
+            if not gain > 0:
                 return Climb(state, n_iter, bool(gain > -max(_FALL, self.tol)))
+            state, last = new, step.directions()
+            if gain <= self.tol / 4:
+                return Climb(state, n_iter, True)
+            step = self.step(state.mixture, state.evidence.tallies)
+            longer = np.array(list(map(_next_stride, strides, last, step.directions())))
+            # Go on if the next step promises more, by being longer or less hasty.
+            if gain * (longer / strides).max() <= self.tol and not is_long:
+                return Climb(state, n_iter, True)
+            strides = longer
         return Climb(state, n_iter, False)
 
 
@@ -147,8 +150,5 @@ def _pseudo_rows(mixture: Mixture) -> float:
 def _next_stride(stride: float, last: Array, direction: Array) -> float:
     """The stride that would have left nothing of the last direction, within limits."""
     removed = 1 - direction @ last / (last @ last + 1e-300)
-    return (
-        float(np.clip(stride / max(removed, 1 / 3), 1, _LONGEST_STRIDE))
-        if removed < 0.7
-        else 1.0
-    )
+    ideal = min(stride / max(removed, 1 / 4), _LONGEST_STRIDE)
+    return float(ideal) if ideal > 1.5 else 1.0

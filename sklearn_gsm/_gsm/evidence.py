@@ -43,9 +43,10 @@ class Tally:
         return self.histogram.radii()
 
     def nearby(self) -> float:
-        """The ``log r2`` of the third nearest bin that holds a row."""
-        occupied = self.radii.log_r2[self.radii.counts > 0.25]
-        return float(occupied[:5].max(initial=-80))
+        """The ``log r2`` beyond the nearest few rows, and the nearest two values."""
+        log_r2, counts, d = self.radii
+        few = log_r2[np.cumsum(counts) < 1 + self.n_rows ** (0.5 / d) / 2]
+        return float(np.r_[few, log_r2[counts > 0.25][:5]].max(initial=-80))
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from .starts import change_prior, reseed, start
 from .survey import SAMPLE_ROWS, frame_of, spike_of
 
 _GROWTH = 6
+_PRECISION = 0.02
 
 
 class Settings(NamedTuple):
@@ -67,12 +68,7 @@ class Fit:
         """Count what was learned."""
         d, em = self.frame.rank, self.settings.em(self.frame)
         each = 1 + em.moves * d + d * (d + 1) / 2
-        pairs = zip(
-            self.state.mixture.components, self.state.evidence.tallies, strict=False
-        )
-        priors = sum(
-            em.prior.n_parameters(c.prior, t.radii) for c, t in pairs if t.n_rows
-        )
+        priors = sum(em.prior.n_parameters(c.prior) for c in self.mixture.components)
         return self.settings.n_components * each - 1 + priors + bool(self.spike)
 
 
@@ -109,14 +105,18 @@ def _from_scratch(
 ) -> Climb:
     n = settings.n_components
     samples = _samples(rows, max(SAMPLE_ROWS, 30 * n * frame.rank), rng)
+
+    def climb_on(sample: Rows, mixture: Mixture) -> Climb:
+        # A sample is off by half its parameters per row, so it needs no exact fit.
+        error = n * frame.rank**2 * (1 / sample.total - 1 / rows.total)
+        loose = replace(em, tol=max(em.tol, _PRECISION * error))
+        return _climb(loose, sample, mixture, frame, settings, rng)
+
     sample = next(samples)
-    climbs = (
-        _climb(em, sample, start(em, sample, frame, n, rng), frame, settings, rng)
-        for _ in range(settings.n_init if n > 1 else 1)
-    )
-    climb = max(climbs, key=lambda each: each.state.objective)
+    starts = (start(em, sample, frame, n, rng) for _ in range(settings.n_init if n > 1 else 1))
+    climb = max((climb_on(sample, each) for each in starts), key=lambda c: c.state.objective)
     for sample in samples:
-        climb = _climb(em, sample, climb.state.mixture, frame, settings, rng)
+        climb = climb_on(sample, climb.state.mixture)
     return climb
 
 

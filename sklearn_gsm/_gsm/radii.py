@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaincinv
 
 from .._robust import quantiles
@@ -21,7 +22,16 @@ class Radii(NamedTuple):
     def log_scale(self) -> float:
         """The ``log z**2`` of the Gaussian that has the same median radius."""
         median = quantiles(self.log_r2, self.counts, 0.5)
-        return float(median - np.log(2 * gammaincinv(self.n_features / 2, 0.5)))
+        return float(median - self._gaussian_quantiles(0.5))
+
+    def extreme_scales(self) -> Array:
+        """Likewise for the least and the greatest radius."""
+        level = max(1 / (self.counts.sum() + 2), 1e-9)
+        ends = quantiles(self.log_r2, self.counts, [level / 2, 1 - level / 2])
+        return ends - self._gaussian_quantiles([level, 1 - level])
+
+    def _gaussian_quantiles(self, levels: ArrayLike) -> Array:
+        return np.log(2 * gammaincinv(self.n_features / 2, levels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,4 +91,4 @@ class Histogram:
 
 
 def _width(d: int) -> float:
-    return min(gaussian_spread(d) / 3, 0.125)
+    return min(gaussian_spread(d) / 2, 0.25)

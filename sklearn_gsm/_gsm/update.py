@@ -47,17 +47,16 @@ class Update:
         self.nearby = tally.nearby() - self._log_scale
         self._stepped = self._eigen(moves=True)
 
-    def direction(self) -> Array:
-        """The step in location and shape, in units in which lengths tell gains."""
+    def directions(self) -> tuple[Array, Array]:
+        """The steps in location and in shape, in units in which lengths tell gains."""
         logs, axes = self._stepped
         shape = (axes * (logs - logs.mean())) @ axes.T
-        shift = self._shift * np.sqrt(self._pull / self._n_rows)
-        return np.r_[shift, shape.ravel() / np.sqrt(2)]
+        return self._shift * np.sqrt(self._pull), shape * np.sqrt(self._n_rows / 2)
 
-    def take(self, stride: float, moves: bool = True, refits: bool = True) -> Component:
-        """Return the component ``stride`` steps on; the flags hold some of it still."""
+    def take(self, travel: float, stride: float, refits: bool) -> Component:
+        """Go ``travel`` steps in location and ``stride`` steps in shape."""
         old = self._component
-        logs, axes = self._stepped if moves else self._eigen(moves=False)
+        logs, axes = self._stepped if travel else self._eigen(moves=False)
         lengths = np.exp(np.clip(stride * (logs - logs.mean()), -30, 30) / 2)
         whitening = _bound_stretch((axes / lengths) @ axes.T @ old.whitening)
         variance = np.sum((whitening @ old.root @ axes) ** 2 * np.exp(logs))
@@ -66,7 +65,7 @@ class Update:
         else:
             wanted = old.n_features
         return Component(
-            old.location + moves * stride * (old.root @ self._shift),
+            old.location + travel * (old.root @ self._shift),
             whitening * np.sqrt(wanted / variance),
             self._prior if refits else old.prior,
         )

@@ -117,7 +117,7 @@ class Prior:
         best = maximize(objective, start, low, high, tol)
         return PriorFit(self.moved(fitted, best[1:]), best[0])
 
-    def n_parameters(self, fitted: Any, radii: Radii) -> float:
+    def n_parameters(self, fitted: Any) -> float:
         """Count what was learned, beside the scale."""
         return len(self.open_fields())
 

@@ -1,7 +1,7 @@
 """The prior with learned weights on a grid of multipliers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,17 +11,19 @@ from ..._typing import Array
 from ..radial import gaussian_spread, log_gaussian, normalized_exp
 from ..radii import Radii
 from .base import Prior, PriorFit
+from .simplex import mixing_weights
 
-_PSEUDO_ROWS = 3.0
+_WIDEST_BUMP = 3.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NonparametricPrior(Prior):
     """Weights on a grid of ``log z**2``.
 
-    A learned grid is even, and reaches far beyond the data. Three pseudo-rows are
-    spread over it as ``1 / (z**-2 + z)``. They keep small samples from overfitting,
-    and give a Cauchy tail beyond the largest training row.
+    A learned grid is even, and reaches far beyond the data. Its weights are a sum of
+    Gaussian bumps, as wide as Akaike's criterion allows, so that small samples don't
+    overfit. Three pseudo-rows are spread over the grid, which give a Cauchy tail
+    beyond the largest training row.
 
     Parameters
     ----------
@@ -56,33 +58,40 @@ class NonparametricPrior(Prior):
     def fit(self, radii: Radii, fitted: Any, tol: float) -> PriorFit:
         if not self.open_fields():
             return super().fit(radii, self, tol)
-        d, n_rows = radii.n_features, radii.counts.sum()
-        step, log_scale = min(0.7 * gaussian_spread(d), 0.5), radii.log_scale()
-        if fitted is not None:  # whole steps keep its weights on the grid
-            log_scale = step * np.trunc(log_scale / step)
+        d, log_scale = radii.n_features, radii.log_scale()
+        step = min(0.7 * gaussian_spread(d), 0.5)
+        widest = 2 ** int(np.log2(_WIDEST_BUMP / step))
+        if is_warm := isinstance(fitted, LearnedPrior):  # keep its bumps in place
+            log_scale = widest * step * np.trunc(log_scale / (widest * step))
         log_r2 = radii.log_r2 - log_scale
-        log_z2 = _grid(log_r2, d, step)
-        weights = spread = _spread(log_z2)
-        pseudo = spread * _PSEUDO_ROWS / n_rows
-        if fitted is not None:
-            weights = np.interp(log_z2 + log_scale, fitted.log_z2, fitted.weights, 0, 0)
-            weights = np.maximum(weights, pseudo / (1 + pseudo.sum()))
-
+        low, high = radii.extreme_scales() - log_scale
+        low, high = min(low, 0), max(high, 0)
+        places = _grid(low, high, step)
+        log_z2 = step * places
         likelihoods = normalized_exp(log_gaussian(log_r2[:, None], log_z2, d))[1]
-        weights = _mixing_weights(
-            likelihoods, radii.counts / n_rows, pseudo, weights / weights.sum(), tol
-        )
-        return PriorFit(NonparametricPrior(log_z2, weights), log_scale)
+        weights = _pseudo_rows(log_z2, low, high)
+        if is_warm:
+            weights = np.interp(log_z2 + log_scale, fitted.log_z2, fitted.weights, 0, 0)
 
-    def n_parameters(self, fitted: Any, radii: Radii) -> float:
-        """Count the directions in which the rows know more than the pseudo-rows."""
-        if not self.open_fields():
-            return 0
-        pseudo = _PSEUDO_ROWS * _spread(fitted.log_z2)
-        scores = _posterior(fitted, radii) * np.sqrt(radii.counts[:, None] / pseudo)
-        information = np.linalg.svd(scores, compute_uv=False) ** 2
-        # The weights' sum is fixed, and the scatter has already counted the scale.
-        return max(float(np.sum(information / (1 + information))) - 2, 0)
+        # Narrow the bumps for as long as Akaike's criterion improves.
+        width, best = fitted.width if is_warm else widest, -np.inf
+        while True:
+            centers, bumps = _bumps(places, width)
+            pseudo = _pseudo_rows(step * centers, low, high)
+            start = np.dot(weights, bumps) + pseudo / radii.counts.sum()
+            found = mixing_weights(np.dot(likelihoods, bumps), radii.counts, pseudo, start / start.sum(), tol)
+            if found.log_likelihood - found.dof <= best:
+                break
+            best, weights = found.log_likelihood - found.dof, np.dot(bumps, found.values)
+            # The weights' sum is fixed, and the scatter has already counted the scale.
+            prior = LearnedPrior(log_z2, weights, width, max(found.dof - 2, 0))
+            if not width:
+                break
+            width //= 2
+        return PriorFit(prior, log_scale)
+
+    def n_parameters(self, fitted: Any) -> float:
+        return fitted.dof if self.open_fields() else 0
 
     def coordinates(self, fitted: Any) -> Array:
         return np.log(fitted.weights) if self.open_fields() else np.zeros(0)
@@ -93,7 +102,7 @@ class NonparametricPrior(Prior):
     def moved(self, fitted: Any, coordinates: Array) -> Prior:
         if not self.open_fields():
             return self
-        return NonparametricPrior(fitted.log_z2, softmax(coordinates))
+        return replace(fitted, weights=softmax(coordinates))
 
     def gradient(self, fitted: Any, terms: Sequence[Radii]) -> Array:
         if not self.open_fields():
@@ -102,16 +111,35 @@ class NonparametricPrior(Prior):
         return counts - counts.sum() * fitted.weights
 
 
-def _grid(log_r2: Array, d: int, step: float) -> Array:
-    """Multipliers, 1 among them, from below the radii to far above."""
-    smallest, largest = log_r2[[0, -1]] - np.log(d)
-    low, high = min(smallest - 2, -10), 30 + max(largest, 0) + np.clip(largest, 0, 30)
-    return step * np.arange(np.floor(low / step), np.ceil(min(high, 700) / step))
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedPrior(NonparametricPrior):
+    """Weights that are a sum of bumps, each ``width`` steps of the grid wide."""
+
+    width: int = 0
+    dof: float = 0.0
 
 
-def _spread(log_z2: Array) -> Array:
-    spread = np.exp(-np.logaddexp(-log_z2, log_z2 / 2))
-    return spread / spread.sum()
+def _bumps(places: Array, width: int) -> tuple[Array, Array]:
+    """Return centres ``width`` apart, and a column with a Gaussian around each."""
+    if not width:
+        return places, np.eye(len(places))
+    centers = places[places % width == 0]
+    distances = np.subtract.outer(places, centers) / width
+    bumps = np.exp(-np.minimum(distances**2 / 2, 100))
+    return centers, bumps / bumps.sum(axis=0)
+
+
+def _grid(low: float, high: float, step: float) -> Array:
+    """Values of ``log z**2 / step``, from below the rows' own to far above."""
+    start, stop = min(low - 6, -10), min(30 + high + min(high, 30), 700)
+    return np.arange(np.floor(start / step), np.ceil(stop / step))
+
+
+def _pseudo_rows(log_z2: Array, low: float, high: float) -> Array:
+    """Two near the median, and one evenly over the rows' range; all taper beyond."""
+    near = -np.logaddexp(-log_z2, log_z2 / 2)
+    even = -np.logaddexp(0, np.maximum(low - log_z2, log_z2 - high) / 2)
+    return 2 * softmax(near) + softmax(even)
 
 
 def _posterior(prior: NonparametricPrior, radii: Radii) -> Array:
@@ -120,34 +148,3 @@ def _posterior(prior: NonparametricPrior, radii: Radii) -> Array:
     return terms / terms.sum(axis=1, keepdims=True)
 
 
-def _mixing_weights(
-    likelihoods: Array, shares: Array, pseudo: Array, weights: Array, tol: float
-) -> Array:
-    """Maximize ``shares @ log(likelihoods @ w) + pseudo @ log(w)`` by EM.
-
-    Each round extrapolates two steps in the logarithms of the weights, as in SQUAREM
-    (Varadhan and Roland, 2008), and keeps the result only if it is better.
-    """
-
-    def step(w: Array) -> Array:
-        counts = w * ((shares / (likelihoods @ w)) @ likelihoods) + pseudo
-        return counts / counts.sum()
-
-    def objective(w: Array) -> float:
-        return float(shares @ np.log(likelihoods @ w) + pseudo @ np.log(w))
-
-    value = objective(weights)
-    for _ in range(100):
-        once = step(weights)
-        twice = step(once)
-        change, bend = np.log(once / weights), np.log(twice * weights / once**2)
-        length = np.sqrt(twice @ change**2 / (twice @ bend**2 + 1e-24))
-        leap = np.exp(np.clip(2 * length * change + length**2 * bend, -3, 3))
-        previous = value
-        candidates = (twice, step(weights * leap))
-        weights, value = max(
-            ((w, objective(w)) for w in candidates), key=lambda c: c[1]
-        )
-        if value - previous <= tol:
-            break
-    return weights
