@@ -44,7 +44,8 @@ if __name__ == "__main__":
     parser.add_argument("run", choices=RUNS)
     options = parser.parse_args()
     train, test = (
-        sorted((options.data / "bsds300" / split).iterdir()) for split in ("train", "test")
+        sorted((options.data / "bsds300" / split).iterdir())
+        for split in ("train", "test")
     )
     held_out = draw_patches(test, 1_000_000, seed=1)
     print_header("Model", "Components", "Training patches", "Fit", "Nats per patch")
@@ -55,4 +56,6 @@ if __name__ == "__main__":
         seconds = time.perf_counter() - start
         score = np.mean([model.score(part) for part in np.split(held_out, 20)])
         name = type(model).__name__
-        print_row(name, model.n_components, f"{n:,}", f"{seconds:,.1f} s", f"{score:.2f}")
+        print_row(
+            name, model.n_components, f"{n:,}", f"{seconds:,.1f} s", f"{score:.2f}"
+        )

@@ -16,7 +16,18 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn_gsm import DivisiveNormalizer, GSMDensity, MonotoneCDFDensity
 
 DENSITIES = [
-    *map(GSMDensity, ["nonparametric", "gamma", "student", "lognormal"]),
+    *map(
+        GSMDensity,
+        [
+            "nonparametric",
+            "gamma",
+            "student",
+            "stable",
+            "generalized_laplace",
+            "lognormal",
+        ],
+    ),
+    GSMDensity("student", 2, random_state=0),
     MonotoneCDFDensity(),
 ]
 
@@ -42,6 +53,8 @@ def scores(density, training, test, **fit_params):
         GSMDensity(),
         GSMDensity("gamma"),
         GSMDensity("student", assume_centered=True),
+        GSMDensity("student", n_components=2),
+        GSMDensity("student", conditional=True),
         DivisiveNormalizer(),
         DivisiveNormalizer(columns="center"),
         MonotoneCDFDensity(),
@@ -184,6 +197,7 @@ def test_weights_are_routed_through_a_search(density, X, rng):
     ("estimator", "method"),
     [
         (GSMDensity(), "score_samples"),
+        (GSMDensity("student", 2, random_state=0), "predict_proba"),
         (DivisiveNormalizer(), "transform"),
         (MonotoneCDFDensity(), "transform"),
     ],

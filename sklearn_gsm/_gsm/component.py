@@ -44,6 +44,11 @@ class Component:
         return np.linalg.inv(self.whitening)
 
     @cached_property
+    def affine(self) -> Array:
+        """The matrix that centres and whitens a column with a 1 appended."""
+        return np.c_[self.whitening, -self.whitening @ self.location]
+
+    @cached_property
     def log_det(self) -> float:
         """The log-determinant of the whitening."""
         return float(np.linalg.slogdet(self.whitening)[1])

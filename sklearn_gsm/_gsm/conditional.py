@@ -23,6 +23,7 @@ from .model import Mixture, marginalize
 from .radial import log_radii
 from .radii import Histogram
 from .rows import Rows
+from .whitening import bordered
 
 _RIDGE = 3.0
 # Iterations over which progress is judged. Single ones often gain nothing.
@@ -166,9 +167,9 @@ class _Problem:
 
 def _slopes(mixture: Mixture, blur: float, X: Array, weights: Array) -> _Slopes:
     components, d = mixture.components, X.shape[1]
-    affine = np.array([c.whitening @ np.c_[np.eye(d), -c.location] for c in components])
-    bordered = np.vstack([X.T, np.ones(len(X))])
-    columns = (affine.reshape(-1, d + 1) @ bordered).reshape(len(components), d, -1)
+    affine = np.array([each.affine for each in components])
+    inputs = bordered(X.T)
+    columns = (affine.reshape(-1, d + 1) @ inputs).reshape(len(components), d, -1)
     gains = affine[:, -1, d - 1]  # from the column to its residual
 
     # Axis 0 tells the joint law from the context's.
@@ -192,7 +193,7 @@ def _slopes(mixture: Mixture, blur: float, X: Array, weights: Array) -> _Slopes:
     counts, pulls = shares.sum(axis=2), shares * np.exp(precisions)
     columns[:, :-1] *= (pulls[1] - pulls[0])[:, None]
     columns[:, -1] *= -pulls[0]
-    sums = np.dot(columns.reshape(-1, len(X)), bordered.T).reshape(affine.shape)
+    sums = np.dot(columns.reshape(-1, len(X)), inputs.T).reshape(affine.shape)
     linear = np.concatenate([sums @ affine.swapaxes(1, 2), sums[..., -1:]], axis=2)
     axes = np.arange(d - 1)
     linear[:, axes, axes] += (counts[0] - counts[1])[:, None]

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import all_or_nothing, check_count, check_training_rows, draw_seed
 from .._typing import Array, Seed
 from .fitting import Fit, Settings, fit_mixture
-from .known import known_mixture
+from .known import KnownDensity, known_mixture
 from .model import Mixture
 from .priors import as_prior
 from .queries import QueriesMixin, is_joint
@@ -149,7 +148,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         prior: Any,
         weights: ArrayLike | None = None,
         **params: Any,
-    ) -> FrozenEstimator:
+    ) -> KnownDensity:
         """Build a model from known parameters.
 
         Parameters
@@ -179,7 +178,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         array([[1.]])
         """
         mixture = known_mixture(location, scatter, prior, weights)
-        return FrozenEstimator(cls._holding(mixture, **params))
+        return KnownDensity(cls._holding(mixture, **params))
 
     @all_or_nothing
     def fit(
@@ -224,7 +223,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         return self
 
     @available_if(is_joint)
-    def marginal(self, columns: Sequence[int | str]) -> FrozenEstimator:
+    def marginal(self, columns: Sequence[int | str]) -> KnownDensity:
         """Return the model of some columns, given by position or by name.
 
         Like that of :meth:`from_parameters`, it keeps its parameters through ``clone``.
@@ -238,7 +237,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         )
         if names is not None:
             model.feature_names_in_ = names[positions]
-        return FrozenEstimator(model)
+        return KnownDensity(model)
 
     @classmethod
     def _holding(cls, mixture: Mixture, **params: Any) -> Self:

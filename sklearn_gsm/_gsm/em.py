@@ -52,11 +52,15 @@ class Step:
         """The steps in the locations, and in everything else."""
         d = self._mixture.n_features
         still = np.zeros(d), np.zeros((d, d))
-        shifts, shapes = zip(*(u.directions() if u else still for u in self._updates), strict=True)
+        shifts, shapes = zip(
+            *(u.directions() if u else still for u in self._updates), strict=True
+        )
         growth = self._growth * np.sqrt(self._counts)
         return np.ravel(shifts), np.r_[growth, np.ravel(shapes)]
 
-    def take(self, travel: float = 1, stride: float = 1, refits: bool = True) -> Mixture:
+    def take(
+        self, travel: float = 1, stride: float = 1, refits: bool = True
+    ) -> Mixture:
         """Go ``travel`` steps in the locations, and ``stride`` in everything else."""
         components = [
             update.take(travel, stride, refits) if update else old

@@ -1,9 +1,10 @@
 """The E-step: all that one pass over the rows has to tell about a mixture."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .model import Mixture, marginalize
 from .radial import log_radii
 from .radii import Histogram, Radii
 from .table import RadialTable
-from .whitening import second_moment, squared_norms, whitened
+from .whitening import bordered, second_moment, squared_norms, whitened
 
 # A row is left out of a component's sums if it is this unlikely to be the component's,
 # relative to the component's weight. In many dimensions, most rows are.
@@ -87,16 +88,13 @@ class Observer:
         ]
 
     def __call__(self, X: Array, weights: Array) -> Evidence:
-        components = self.mixture.components
-        log_joint = np.empty((len(components), len(X)))
-        for k, each in enumerate(components):
-            columns, log_r2 = self._whiten(k, X)
-            constant = each.log_det + np.log(self.mixture.weights[k])
-            np.add(draft(each).log_density(log_r2), constant, out=log_joint[k])
-        log_density, shares = marginalize(log_joint)
-        if len(components) == 1:
+        if len(self.blurs) == 1:
+            columns, log_r2 = self._whiten(0, X)
+            log_density = self._log_joint(0, log_r2)
             tallies = [self._tally(0, columns, log_r2, weights)]
         else:
+            log_joint = list(map(self._log_joint, count(), self._all_radii(X)))
+            log_density, shares = marginalize(np.array(log_joint))
             tallies = [self.tally(k, X, weights, own) for k, own in enumerate(shares)]
         return Evidence(np.dot(weights, log_density), tallies)
 
@@ -104,6 +102,26 @@ class Observer:
         """Sum over the rows, of which component ``k`` has these shares."""
         own = np.flatnonzero(shares > _NEGLIGIBLE_SHARE * self.mixture.weights[k])
         return self._tally(k, *self._whiten(k, X[own]), weights[own] * shares[own])
+
+    def _log_joint(self, k: int, log_r2: Array) -> Array:
+        component = self.mixture.components[k]
+        log_density = draft(component).log_density(log_r2)
+        log_density += component.log_det + np.log(self.mixture.weights[k])
+        return log_density
+
+    def _all_radii(self, X: Array) -> Iterator[Array]:
+        """Yield each component's ``log r2``, which is most of a wide mixture's work.
+
+        Single precision takes half the time, and serves where it loses few digits.
+        """
+        affine = np.array([each.affine for each in self.mixture.components])
+        is_tame = np.abs(affine).max() < 1e3 and np.abs(X).max(initial=0) < 1e9
+        dtype = np.float32 if is_tame and X.shape[1] >= 16 else np.float64
+        columns = bordered(X.T, dtype)
+        for matrix, blur in zip(affine.astype(dtype), self.blurs, strict=True):
+            yield log_radii(
+                np.add(squared_norms(matrix @ columns), np.trace(blur), dtype=float)
+            )
 
     def _whiten(self, k: int, X: Array) -> tuple[Array, Array]:
         component = self.mixture.components[k]

@@ -21,7 +21,7 @@ from .rows import Rows
 from .starts import change_prior, reseed, start
 from .survey import SAMPLE_ROWS, frame_of, spike_of
 
-_GROWTH = 6
+_GROWTH = 4
 _PRECISION = 0.02
 
 
@@ -39,7 +39,7 @@ class Settings(NamedTuple):
 
     def em(self, frame: Frame) -> EM:
         # A mixture would spend components on single values of rounded data.
-        blur = frame.blur * (self.n_components > 1)
+        blur = frame.blur(of_rounding=self.n_components > 1)
         prior = self.prior.in_dimension(frame.rank or len(frame.origin))
         return EM(prior, not self.assume_centered, blur, self.tol)
 
@@ -113,22 +113,23 @@ def _from_scratch(
         return _climb(loose, sample, mixture, frame, settings, rng)
 
     sample = next(samples)
-    starts = (start(em, sample, frame, n, rng) for _ in range(settings.n_init if n > 1 else 1))
-    climb = max((climb_on(sample, each) for each in starts), key=lambda c: c.state.objective)
+    starts = (
+        start(em, sample, frame, n, rng) for _ in range(settings.n_init if n > 1 else 1)
+    )
+    climb = max(
+        (climb_on(sample, each) for each in starts), key=lambda c: c.state.objective
+    )
     for sample in samples:
         climb = climb_on(sample, climb.state.mixture)
     return climb
 
 
 def _samples(rows: Rows, size: int, rng: np.random.Generator) -> Iterator[Rows]:
-    """Yield ever larger samples, the last of which is all the rows."""
+    """Yield two samples, or as many as are much smaller than the rows, then all."""
     yield rows.sample(size, rng)
+    if rows.total >= 2 * _GROWTH * size:
+        yield rows.sample(_GROWTH * size, rng)
     if rows.total >= 2 * size:
-        while (
-            rows.total >= 3 * (size := size * _GROWTH)
-            and size * rows.X.shape[1] < 2**25
-        ):
-            yield rows.sample(size, rng)
         yield rows
 
 

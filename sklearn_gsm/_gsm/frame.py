@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from .component import Component
 from .model import Mixture
-from .whitening import split_whitening, whitened
+from .whitening import NULL_VARIANCE, RANK_TOLERANCE, split_whitening, whitened
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Frame:
     basis: Array
     null_space: Array
     resolution: Array  # the usual gap between distinct values of each column
+    is_exact: bool = False  # whether the last axis is a residual that is always zero
 
     @classmethod
     def whitening(
@@ -39,8 +40,11 @@ class Frame:
         )
         slopes = (context * scale) @ moment[0]
         residual = np.eye(len(scale))[0] / scale[0] - slopes @ context
-        residual /= np.sqrt(max(moment[0, 0] - slopes @ slopes, 1e-12))
-        return cls(origin, np.vstack([context, residual]), null_space, resolution)
+        variance = moment[0, 0] - slopes @ slopes
+        is_exact = variance <= RANK_TOLERANCE
+        residual /= np.sqrt(NULL_VARIANCE if is_exact else variance)
+        basis = np.vstack([context, residual])
+        return cls(origin, basis, null_space, resolution, is_exact)
 
     @property
     def rank(self) -> int:
@@ -51,10 +55,11 @@ class Frame:
         """The frame's unit vectors, as columns in the rows' own coordinates."""
         return np.linalg.inv(np.vstack([self.basis, self.null_space]))[:, : self.rank]
 
-    @cached_property
-    def blur(self) -> Array:
-        """The covariance, in this frame, of rounding to the columns' resolution."""
-        return (self.basis * self.resolution**2 / 12) @ self.basis.T
+    def blur(self, of_rounding: bool) -> Array:
+        """A covariance, in this frame, to add to each row so that no fit collapses."""
+        blur = (self.basis * of_rounding * self.resolution**2 / 12) @ self.basis.T
+        blur[-1:, -1:] += self.is_exact
+        return blur
 
     def __call__(self, X: Array) -> Array:
         return whitened(X, self.origin, self.basis).T

@@ -1,13 +1,24 @@
-"""A mixture from parameters that a user gives."""
+"""Models from parameters that a user gives."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 
 from .component import Component
 from .model import Mixture
 from .priors import as_prior
+
+
+class KnownDensity(FrozenEstimator):
+    """A density that keeps its parameters through ``clone`` and ``fit``."""
+
+    def fit(self, X: Any, y: object = None, **fit_params: Any) -> Self:
+        """Do nothing."""
+        return self
+
+    partial_fit = fit
 
 
 def known_mixture(

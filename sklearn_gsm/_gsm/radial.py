@@ -80,7 +80,6 @@ def integrate(log_pdf: Callable[[Array], Array], log_r2: Array, d: int) -> Radia
             lambda rows, s: log_gaussian(radii[rows, None], s, d) + log_pdf(s),
             np.minimum(radii - np.log1p(d), 0) - 12,
             np.maximum(radii, 0) + 60,
-            n_nodes=96,
         )
         return _sum_over_multipliers(radii, nodes, log_pdf(nodes) + log_step, d)
 
@@ -90,8 +89,7 @@ def integrate(log_pdf: Callable[[Array], Array], log_r2: Array, d: int) -> Radia
 def zoom(
     log_integrand: Callable[[Array, Array], Array],
     low: Array,
-    high: Array,
-    n_nodes: int,
+    high: Array
 ) -> tuple[Array, Array]:
     """Return the nodes and log-steps of a trapezoid rule for each of many integrals.
 
@@ -109,6 +107,7 @@ def zoom(
         active = active[last - first < len(coarse) // 3]
         if not len(active):
             break
+    n_nodes = int(np.clip((high - low).max() / 0.45, 56, 512))
     step = np.maximum(high - low, 1e-14)[:, None] / (n_nodes - 1)
     return low[:, None] + step * np.arange(n_nodes), np.log(step)
 

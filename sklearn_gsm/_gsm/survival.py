@@ -7,7 +7,7 @@ from .._typing import Array
 from .radial import LOG_R2_MAX, LOG_R2_MIN, gaussian_spread, normalized_exp
 from .table import RadialTable
 
-_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 class Survival:
@@ -37,9 +37,9 @@ class Survival:
         return np.interp(-log_probabilities, -self._beyond, self._edges)
 
     def _log_mass(self, low: Array, high: Array) -> Array:
-        """Gauss-Legendre, in a variable that makes an exponential decay flat."""
+        """Gauss-Legendre, in a variable that makes an exponential decay a cubic."""
         d = self._d
-        decay = (np.exp(low + self._table.log_precision(low)) - d) / 2
+        decay = (np.exp(low + self._table.log_precision(low)) - d) / 8
         decay = np.where(np.abs(decay) < 1e-9, 1e-9, decay)
         decay = np.maximum(decay, -30 / np.maximum(high - low, 1e-300))
         drop = np.expm1(-decay * np.maximum(high - low, 1e-300))

@@ -6,8 +6,8 @@ from .._typing import Array
 
 # On standardized columns: an axis with less than this share of the largest variance
 # holds only rounding errors, and is given a fixed variance instead.
-_RANK_TOLERANCE = 1e-12
-_NULL_VARIANCE = 1e-6
+RANK_TOLERANCE = 1e-12
+NULL_VARIANCE = 1e-6
 
 
 def whitened(X: Array, location: Array, whitening: Array) -> Array:
@@ -31,9 +31,14 @@ def second_moment(columns: Array, weights: Array) -> Array:
     return np.dot(columns, columns.T)  # @ would hold the GIL for so small a result
 
 
+def bordered(columns: Array, dtype: type = np.float64) -> Array:
+    """Append a 1 to each column, so that a matrix can shift them too."""
+    return np.vstack([columns, np.ones(columns.shape[1])], dtype=dtype)
+
+
 def bordered_moment(columns: Array, weights: Array) -> Array:
     """Return the second moment of the columns with a 1 appended to each."""
-    return second_moment(np.vstack([columns, np.ones(len(weights))]), weights)
+    return second_moment(bordered(columns), weights)
 
 
 def mean_and_covariance(bordered: Array) -> tuple[Array, Array]:
@@ -50,8 +55,8 @@ def split_whitening(moment: Array, scale: Array) -> tuple[Array, Array]:
     The second has rows only if columns are constant, dependent or outnumber the rows.
     """
     variances, axes = np.linalg.eigh(moment)
-    is_null = variances <= _RANK_TOLERANCE * variances.max(initial=_RANK_TOLERANCE)
-    variances[is_null] = _NULL_VARIANCE
+    is_null = variances <= RANK_TOLERANCE * variances.max(initial=RANK_TOLERANCE)
+    variances[is_null] = NULL_VARIANCE
     whitening = (axes / np.sqrt(variances)).T / scale
     return whitening[~is_null], whitening[is_null]
 

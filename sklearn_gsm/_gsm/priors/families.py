@@ -197,7 +197,7 @@ class GeneralizedLaplacePrior(_Family):
                 return half * v - decay[rows, None] * growth
 
         high = np.maximum(log_r2, 0) + 20 + 15 / np.sqrt(a)
-        v, log_step = zoom(log_integrand, np.full_like(high, -140), high, 256)
+        v, log_step = zoom(log_integrand, np.full_like(high, -140), high)
         peak, terms = normalized_exp(log_integrand(slice(None), v) + log_step)
         total = terms.sum(axis=1)
         slower = np.exp((a - 1) * np.logaddexp(0, v - log_r2[:, None]))

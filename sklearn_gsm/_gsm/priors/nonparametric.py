@@ -14,6 +14,8 @@ from .base import Prior, PriorFit
 from .simplex import mixing_weights
 
 _WIDEST_BUMP = 3.0
+# Above Akaike's 1, since weights that are pressed to zero count for too little.
+_NATS_PER_DOF = 1.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +23,7 @@ class NonparametricPrior(Prior):
     """Weights on a grid of ``log z**2``.
 
     A learned grid is even, and reaches far beyond the data. Its weights are a sum of
-    Gaussian bumps, as wide as Akaike's criterion allows, so that small samples don't
+    Gaussian bumps, as wide as a penalized likelihood allows, so that small samples don't
     overfit. Three pseudo-rows are spread over the grid, which give a Cauchy tail
     beyond the largest training row.
 
@@ -73,16 +75,23 @@ class NonparametricPrior(Prior):
         if is_warm:
             weights = np.interp(log_z2 + log_scale, fitted.log_z2, fitted.weights, 0, 0)
 
-        # Narrow the bumps for as long as Akaike's criterion improves.
+        # Narrow the bumps for as long as that is worth the degrees of freedom.
         width, best = fitted.width if is_warm else widest, -np.inf
         while True:
             centers, bumps = _bumps(places, width)
             pseudo = _pseudo_rows(step * centers, low, high)
             start = np.dot(weights, bumps) + pseudo / radii.counts.sum()
-            found = mixing_weights(np.dot(likelihoods, bumps), radii.counts, pseudo, start / start.sum(), tol)
-            if found.log_likelihood - found.dof <= best:
+            found = mixing_weights(
+                np.dot(likelihoods, bumps),
+                radii.counts,
+                pseudo,
+                start / start.sum(),
+                tol,
+            )
+            score = found.log_likelihood - _NATS_PER_DOF * found.dof
+            if score <= best:
                 break
-            best, weights = found.log_likelihood - found.dof, np.dot(bumps, found.values)
+            best, weights = score, np.dot(bumps, found.values)
             # The weights' sum is fixed, and the scatter has already counted the scale.
             prior = LearnedPrior(log_z2, weights, width, max(found.dof - 2, 0))
             if not width:
@@ -136,15 +145,14 @@ def _grid(low: float, high: float, step: float) -> Array:
 
 
 def _pseudo_rows(log_z2: Array, low: float, high: float) -> Array:
-    """Two near the median, and one evenly over the rows' range; all taper beyond."""
+    """One near the median, one evenly over the rows' range, and one at its top."""
     near = -np.logaddexp(-log_z2, log_z2 / 2)
     even = -np.logaddexp(0, np.maximum(low - log_z2, log_z2 - high) / 2)
-    return 2 * softmax(near) + softmax(even)
+    far = -np.logaddexp(high - log_z2, (log_z2 - high) / 2)
+    return softmax([near, even, far], axis=1).sum(axis=0)
 
 
 def _posterior(prior: NonparametricPrior, radii: Radii) -> Array:
     logs = log_gaussian(radii.log_r2[:, None], prior.log_z2, radii.n_features)
     terms = normalized_exp(logs + np.log(prior.weights))[1]
     return terms / terms.sum(axis=1, keepdims=True)
-
-

@@ -26,7 +26,11 @@ def mixing_weights(
     total, root = counts.sum() + pseudo.sum(), np.sqrt(counts)
 
     def objective(w: Array) -> float:
-        return counts @ np.log(np.dot(likelihoods, w)) + pseudo @ np.log(w) - total * w.sum()
+        return (
+            counts @ np.log(np.dot(likelihoods, w))
+            + pseudo @ np.log(w)
+            - total * w.sum()
+        )
 
     for _ in range(50):
         own = weights * np.dot(counts / np.dot(likelihoods, weights), likelihoods)

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import mpmath
 import numpy as np
 import pytest
@@ -6,14 +8,24 @@ from scipy import integrate, special, stats
 
 from sklearn_gsm import (
     GammaPrior,
+    GeneralizedLaplacePrior,
     GSMDensity,
     LogNormalPrior,
+    StablePrior,
     StudentPrior,
     WaveletNeighborhoods,
 )
 from sklearn_gsm._gsm.radii import Histogram
 
-PRIORS = ["nonparametric", "gamma", "student", "lognormal", "gaussian"]
+PRIORS = [
+    "nonparametric",
+    "gamma",
+    "student",
+    "stable",
+    "generalized_laplace",
+    "lognormal",
+    "gaussian",
+]
 LAWS = {
     "gamma": lambda k: stats.gamma(k, scale=1 / k),
     "student": lambda df: stats.invgamma(df / 2, scale=df / 2),
@@ -120,24 +132,29 @@ def test_integrates_to_one_on_wavelet_rows(crops, rng, prior):
     assert total == pytest.approx(1, abs=1e-4)
 
 
+FAMILIES = [
+    ("gamma", GammaPrior(0.45)),
+    ("gamma", GammaPrior(2)),
+    ("student", StudentPrior(0.5)),
+    ("student", StudentPrior(5)),
+    ("stable", StablePrior(0.7)),
+    ("stable", StablePrior(1.8)),
+    ("generalized_laplace", GeneralizedLaplacePrior(0.5)),
+    ("generalized_laplace", GeneralizedLaplacePrior(1.3)),
+    ("lognormal", LogNormalPrior(0.8)),
+]
+
+
 @pytest.mark.parametrize("d", [1, 6])
-@pytest.mark.parametrize(
-    ("family", "field", "parameter"),
-    [
-        ("gamma", "shape", 0.45),
-        ("gamma", "shape", 2),
-        ("student", "df", 0.5),
-        ("student", "df", 5),
-        ("lognormal", "sigma", 0.8),
-    ],
-)
-def test_known_parameters_are_recovered(rng, d, family, field, parameter):
-    X, held_out = np.split(draw(rng, 200_000, d, family, parameter), 2)
+@pytest.mark.parametrize(("family", "prior"), FAMILIES, ids=str)
+def test_known_parameters_are_recovered(d, family, prior):
+    truth = GSMDensity.from_parameters(np.full(d, 3), scatter(d), prior)
+    X, held_out = np.split(truth.sample(200_000, random_state=0), 2)
     model = GSMDensity(family).fit(X)
-    assert getattr(model.prior_, field) == pytest.approx(parameter, rel=0.06)
+    assert astuple(model.prior_)[0] == pytest.approx(astuple(prior)[0], rel=0.06)
     assert_allclose(model.location_, 3, atol=0.03)
     assert_allclose(model.scatter_, scatter(d), atol=0.15)
-    assert GSMDensity().fit(X).score(held_out) > model.score(held_out) - 0.01
+    assert GSMDensity().fit(X).score(held_out) > truth.score(held_out) - 0.01
 
 
 def test_student_reaches_scipys_maximum_likelihood(rng):
@@ -164,12 +181,14 @@ def test_gaussian_data_lose_nothing(rng, prior, d):
     )
 
 
-@pytest.mark.parametrize(("family", "parameter"), [("gamma", 0.5), ("student", 3)])
 @pytest.mark.parametrize("d", [1, 11])
-def test_the_default_is_safe_on_300_rows(rng, family, parameter, d):
-    X, held_out = np.split(draw(rng, 30_000, d, family, parameter), [300])
-    best = GSMDensity(family).fit(X).score(held_out)
-    assert GSMDensity().fit(X).score(held_out) > best - 0.05
+@pytest.mark.parametrize(("family", "prior"), FAMILIES, ids=str)
+def test_the_default_is_safe_on_300_rows(d, family, prior):
+    truth = GSMDensity.from_parameters(np.full(d, 3), scatter(d), prior)
+    *samples, held_out = np.split(truth.sample(20_000, random_state=0), [300, 600, 900])
+    for X in samples:
+        best = GSMDensity(family).fit(X).score(held_out)
+        assert GSMDensity().fit(X).score(held_out) > best - 0.05
 
 
 def test_the_default_keeps_a_heavy_tail_beyond_the_data(rng):
@@ -189,7 +208,7 @@ def test_an_infinite_peak_does_not_settle_on_a_row(rng, d):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("prior", ["gamma", "student", "lognormal"])
+@pytest.mark.parametrize("prior", PRIORS[:-1])
 def test_iterations_never_lower_the_likelihood(crops, prior):
     X = WaveletNeighborhoods().fit_transform(crops)
     path = [GSMDensity(prior, max_iter=n, tol=0).fit(X).score(X) for n in range(1, 8)]
@@ -241,10 +260,3 @@ def test_the_histogram_of_radii_keeps_the_mean_log_density(rng):
     assert len(radii.log_r2) < 400
     binned = prior.radial(radii.log_r2, 5).log_density
     assert np.average(binned, weights=radii.counts) == pytest.approx(exact, abs=1e-6)
-
-
-def test_bad_priors_are_named(rng):
-    with pytest.raises(ValueError, match=r"prior must be one of.*student"):
-        GSMDensity("t").fit(rng.random((9, 2)))
-    with pytest.raises(ValueError, match="df must be a positive number"):
-        StudentPrior(0)
