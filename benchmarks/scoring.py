@@ -9,7 +9,15 @@ from timing import against, ms, print_header, print_row, race
 
 from sklearn_gsm import GSMDensity
 
-PRIORS = ["student", "gamma", "lognormal", "nonparametric"]
+PRIORS = [
+    "student",
+    "gamma",
+    "stable",
+    "generalized_laplace",
+    "lognormal",
+    "nonparametric",
+    "gaussian",
+]
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)

@@ -120,7 +120,7 @@ def check_width(estimator: Any, X: ArrayLike) -> Array:
     rows = check_array(X, dtype=FLOATS)
     if rows.shape[1] != estimator.n_features_in_:
         raise ValueError(
-            f"The input has {rows.shape[1]} features; expected {estimator.n_features_in_}."
+            f"Got {rows.shape[1]} features; expected {estimator.n_features_in_}."
         )
     return rows
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
 from ._base import check_count
@@ -21,7 +22,9 @@ def histogram_divergence(X: ArrayLike, model: Any, bins: int = 256) -> float:
     relative entropy ``sum(p log(p / q))`` over the entropy ``-sum(p log p)``: the
     fraction by which coding the bins with the model lengthens the code.
 
-    Sampling noise alone gives about ``n_occupied_bins / (2 n_samples H)``.
+    Sampling noise alone gives about ``n_occupied_bins / (2 n_samples H)``. Rounded
+    data need bins wider than their step, or the empty bins between values count as
+    misfit.
 
     Parameters
     ----------
@@ -54,10 +57,20 @@ def histogram_divergence(X: ArrayLike, model: Any, bins: int = 256) -> float:
     d = data.shape[1]
     if d > 2:
         raise ValueError(f"X must have 1 or 2 columns; it has {d}. Try X[:, :1].")
-    if getattr(model, "n_features_in_", d) != d:
+    width = getattr(
+        model,
+        "n_features_in_",
+        getattr(model, "dim", 1 if hasattr(model, "logpdf") else d),
+    )
+    if width != d:
         raise ValueError(
-            f"X has {d} column(s), but the model was fitted to {model.n_features_in_}. "
+            f"X has {d} column(s), but the model was fitted to {width}. "
             "Fit one to these columns alone."
+        )
+    if isinstance(model, Pipeline) and len(model) > 1:
+        raise ValueError(
+            "A Pipeline scores its transformed rows, which is no density of X. "
+            "Pass its last step, with the rows that reach it."
         )
     if not np.ptp(data, axis=0).all():
         raise ValueError("X has a constant column, whose histogram has no entropy.")
@@ -101,11 +114,14 @@ def _log_masses(
 def _rule(edges: Array, peaks: Array, order: int) -> tuple[Array, Array, Array]:
     """Gauss-Legendre nodes and log-weights along one axis, and each bin's first node.
 
-    Bins are split into cells that shrink geometrically toward each peak.
+    Bins are split into at least 256 cells, which shrink geometrically toward each peak.
     """
     steps = (edges[1] - edges[0]) * 3.0 ** -np.arange(-1, 28)
     cuts = np.add.outer(peaks, np.r_[-steps, 0, steps]).ravel()
-    cuts = np.union1d(edges, np.clip(cuts, edges[0], edges[-1]))
+    cells = np.linspace(
+        edges[:-1], edges[1:], 1 + 255 // (len(edges) - 1), endpoint=False
+    )
+    cuts = np.union1d(np.r_[cells.ravel(), edges], np.clip(cuts, edges[0], edges[-1]))
     unit_nodes, unit_weights = np.polynomial.legendre.leggauss(order)
     half = np.diff(cuts)[:, None] / 2
     nodes = cuts[:-1, None] + half * (1 + unit_nodes)

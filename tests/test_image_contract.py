@@ -197,6 +197,12 @@ def test_a_file_of_indices_or_inks_gives_its_picture(fitted, photos, tmp_path, f
         assert_same(fitted, [tmp_path / file], [np.asarray(saved.convert("RGB"))])
 
 
+def test_a_12_bit_netpbm_file_is_not_rescaled(fitted, tmp_path):
+    (tmp_path / "deep.pgm").write_bytes(b"P5 40 40 4095 " + bytes(3200))
+    with pytest.raises(OSError, match="rescale"):
+        fitted.transform([tmp_path / "deep.pgm"])
+
+
 def sixteen_bit_png(rgb):
     def chunk(body):
         return (

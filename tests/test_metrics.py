@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_gsm import GammaPrior, GSMDensity, MonotoneCDFDensity
 from sklearn_gsm.metrics import histogram_divergence
@@ -70,3 +72,12 @@ def test_errors_name_the_cause(rng):
         histogram_divergence(X[:, 0], GSMDensity().fit(X))
     with pytest.raises(ValueError, match="constant"):
         histogram_divergence(np.ones(9), stats.norm())
+    with pytest.raises(ValueError, match="fitted to 2"):
+        histogram_divergence(X[:, 0], stats.multivariate_normal([0, 0]))
+    with pytest.raises(ValueError, match="Pipeline"):
+        histogram_divergence(X[:, 0], make_pipeline(StandardScaler(), GSMDensity()))
+
+
+def test_few_bins_resolve_a_narrow_ridge(rng):
+    law = stats.multivariate_normal(cov=[[1, 0.999], [0.999, 1]])
+    assert 0 < histogram_divergence(law.rvs(200_000, rng), law, bins=32) < 2e-4

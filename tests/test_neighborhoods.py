@@ -38,15 +38,16 @@ def test_paper_neighborhood_matches_a_loop_over_the_pyramid(rng):
 @pytest.mark.parametrize("wavelet", ["haar", "db4", "sym8", "bior4.4", "dmey"])
 @pytest.mark.parametrize(("level", "orientation"), [(0, 0), (1, 1), (2, 2)])
 def test_subbands_are_windows_of_those_of_pywavelets(rng, wavelet, level, orientation):
-    image = approximation = rng.random((65, 47))
+    image = rng.random((65, 47))
+    approximation = image - np.median(image[::8, ::8])  # dmey would leak an offset
     for _ in range(level + 1):
-        approximation, details = pywt.dwt2(approximation, wavelet, "symmetric")
+        approximation, details = pywt.dwt2(approximation, wavelet, "reflect")
     ours = columns_as_maps(image, wavelet=wavelet, level=level, orientation=orientation)
     assert ours["center"].shape == tuple(np.ceil(np.divide((65, 47), 2 ** (level + 1))))
     windows = np.lib.stride_tricks.sliding_window_view(
         details[orientation], ours["center"].shape
     )
-    assert (windows == ours["center"]).all(axis=(2, 3)).sum() == 1
+    assert np.isclose(windows, ours["center"], atol=1e-10).all(axis=(2, 3)).sum() == 1
 
 
 @pytest.mark.parametrize(
@@ -165,3 +166,19 @@ def test_bad_parameters_are_named(crops, params, message):
 def test_bad_offsets_are_refused(offsets):
     with pytest.raises(ValueError, match="offsets must"):
         Neighborhood(offsets)
+
+
+@pytest.mark.parametrize("wavelet", ["haar", "bior3.3"])
+def test_odd_sides_make_no_false_zeros(rng, wavelet):
+    assert (
+        WaveletNeighborhoods(wavelet).fit_transform([rng.normal(size=(65, 65))]).all()
+    )
+
+
+def test_an_offset_or_one_huge_pixel_erases_no_coefficients(rng):
+    image = rng.normal(size=(64, 64))
+    model = WaveletNeighborhoods("db2", neighborhood="center")
+    expected = model.fit_transform([image])
+    assert_allclose(model.transform([image + 1e11]), expected, atol=1e-4)
+    image[0, 0] = np.finfo(np.float32).min
+    assert_allclose(model.transform([image])[100:], expected[100:], atol=1e-10)

@@ -59,3 +59,13 @@ def test_coefficients_of_a_photograph_become_nearly_gaussian(photos):
     )
     assert after < 0.002
     assert after < before / 20
+
+
+def test_a_large_offset_hides_no_axis(X):
+    Y = X + 1e6
+    leverages = np.sum(np.linalg.qr(Y)[0] ** 2, axis=1, keepdims=True)
+    assert_allclose(
+        DivisiveNormalizer().fit_transform(Y),
+        Y / np.sqrt(leverages * 500 / 4),
+        rtol=1e-6,
+    )

@@ -1,6 +1,7 @@
 import imageio.v3 as iio
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -119,7 +120,7 @@ def test_unsuitable_estimators_are_refused(crops):
     with pytest.raises(TypeError, match="score_samples"):
         SubbandModel(DivisiveNormalizer()).fit(crops)
     unweighted = make_pipeline(DivisiveNormalizer(), GaussianMixture())
-    with pytest.raises(ValueError, match="takes none"):
+    with pytest.raises(ValueError, match="no such parameter"):
         SubbandModel(unweighted).fit(crops, sample_weight=[1, 2, 3, 4])
 
 
@@ -131,3 +132,22 @@ def test_nested_keys_reach_the_default_estimator(crops):
     assert search.best_estimator_.estimators_[1, 1].prior == "student"
     assert model.estimator is None
     assert_array_equal(search.cv_results_["rank_test_score"], [2, 1])
+
+
+def test_rows_beyond_memory_are_refused_at_once():
+    huge = np.broadcast_to(np.uint8(0), (6000, 4000))
+    with pytest.raises(MemoryError, match="max_samples"):
+        SubbandModel(max_samples=None).fit([huge] * 1000)
+
+
+def test_pandas_output_keeps_the_index_of_a_series(crops):
+    model = SubbandModel(**SMALL).set_output(transform="pandas")
+    assert list(model.fit_transform(pd.Series(crops, list("wxyz"))).index) == list(
+        "wxyz"
+    )
+
+
+def test_a_backend_that_cannot_stream_results_works(crops):
+    expected = SubbandModel(**SMALL).fit_transform(crops)
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert_array_equal(SubbandModel(**SMALL).fit_transform(crops), expected)

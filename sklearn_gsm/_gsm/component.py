@@ -29,7 +29,7 @@ class Component:
     @classmethod
     def from_root(cls, location: Array, root: Array, prior: Prior) -> Self:
         """Build one whose scatter is ``root @ root.T``; it whitens column by column."""
-        lower = np.linalg.qr(root.T, mode="r").T
+        lower = np.transpose(np.linalg.qr(root.T, mode="r"))
         return cls(
             location, np.tril(np.linalg.inv(lower * np.sign(np.diag(lower)))), prior
         )
@@ -88,7 +88,7 @@ class Component:
         return log_density
 
     def posterior_multipliers(self, r2: Array) -> Array:
-        """Return ``E[z | row]``, which is a ratio of densities in d - 1 and d columns."""
+        """Return ``E[z | row]``: a ratio of densities in d - 1 and d columns."""
         d, log_r2 = self.n_features, log_radii(r2)
         lower, own = self.table(d - 1), self.table(d)
         ratio = lower.log_density(log_r2) - own.log_density(log_r2)

@@ -33,7 +33,8 @@ _ROUND = 5
 def refine(em: EM, rows: Rows, mixture: Mixture, max_iter: int, verbose: bool) -> Climb:
     """Maximize the conditional likelihood, from a mixture in a regressing frame."""
     problem = _Problem(em, rows, mixture)
-    losses, ticks = [], iter(progress(range(max_iter), verbose))
+    losses: list[float] = []
+    ticks = iter(progress(range(max_iter), verbose))
 
     def is_stalled() -> bool:
         return (

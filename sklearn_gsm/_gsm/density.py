@@ -113,6 +113,8 @@ class GSMDensity(QueriesMixin, BaseEstimator):
     array([0.73, 0.01])
     """
 
+    _held: Any  # the first rows of partial_fit
+
     def __init__(
         self,
         prior: Any = "nonparametric",
@@ -253,7 +255,8 @@ class GSMDensity(QueriesMixin, BaseEstimator):
             return None
         if self.n_components != len(self.weights_):
             raise ValueError(
-                "n_components has changed since the last fit: start afresh, with fit and warm_start=False."
+                "n_components has changed since the last fit: start afresh, "
+                "with fit and warm_start=False."
             )
         return self._fit
 
@@ -343,6 +346,7 @@ def _positions(
     ]
     if not wanted or -1 in positions or len(set(positions)) < len(wanted):
         raise ValueError(
-            f"columns must be distinct positions or names of the {n_features} columns; got {columns!r}."
+            f"columns must be distinct positions or names of the {n_features} columns; "
+            f"got {columns!r}."
         )
     return np.array(positions)

@@ -123,7 +123,7 @@ class EM:
         return Step(mixture, np.array([tally.n_rows for tally in tallies]), updates)
 
     def climb(self, rows: Rows, mixture: Mixture, iterations: Iterable[int]) -> Climb:
-        """Iterate until a step gains less than ``tol``. No step lowers the objective."""
+        """Iterate until a step gains less than ``tol``. The objective never falls."""
         state = self.observe(rows, mixture)
         step, strides = self.step(mixture, state.evidence.tallies), np.ones(2)
         for n_iter in iterations:

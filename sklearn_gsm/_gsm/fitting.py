@@ -9,6 +9,7 @@ import numpy as np
 
 from .._parallel import progress
 from .._spike import Spike
+from .binning import RELATIVE_WIDTH
 from .component import Component
 from .conditional import refine
 from .em import EM, Climb, State
@@ -104,6 +105,8 @@ def _from_scratch(
     em: EM, rows: Rows, frame: Frame, settings: Settings, rng: np.random.Generator
 ) -> Climb:
     n = settings.n_components
+    if n == frame.rank == 1 and rows.total >= 2 * SAMPLE_ROWS:
+        return _from_bins(em, rows, frame, settings, rng)
     samples = _samples(rows, max(SAMPLE_ROWS, 30 * n * frame.rank), rng)
 
     def climb_on(sample: Rows, mixture: Mixture) -> Climb:
@@ -122,6 +125,19 @@ def _from_scratch(
     for sample in samples:
         climb = climb_on(sample, climb.state.mixture)
     return climb
+
+
+def _from_bins(
+    em: EM, rows: Rows, frame: Frame, settings: Settings, rng: np.random.Generator
+) -> Climb:
+    """Fit one column in a single pass, unless its peak is sharper than the bins."""
+    bins = rows.binned()
+    climb = em.climb(bins, start(em, bins, frame, 1, rng), settings.iterations())
+    [peak] = climb.state.mixture.components[0].location
+    is_unresolved = np.abs(bins.X[:, 0] - peak) < RELATIVE_WIDTH * np.abs(peak)
+    if bins.weights[is_unresolved].sum() < 0.01 * rows.total:
+        return climb
+    return em.climb(rows, climb.state.mixture, settings.iterations())
 
 
 def _samples(rows: Rows, size: int, rng: np.random.Generator) -> Iterator[Rows]:

@@ -87,9 +87,7 @@ def integrate(log_pdf: Callable[[Array], Array], log_r2: Array, d: int) -> Radia
 
 
 def zoom(
-    log_integrand: Callable[[Array, Array], Array],
-    low: Array,
-    high: Array
+    log_integrand: Callable[[Array, Array], Array], low: Array, high: Array
 ) -> tuple[Array, Array]:
     """Return the nodes and log-steps of a trapezoid rule for each of many integrals.
 

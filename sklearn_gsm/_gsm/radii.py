@@ -9,6 +9,7 @@ from scipy.special import gammaincinv
 
 from .._robust import quantiles
 from .._typing import Array
+from .binning import bin_sums, two_points
 from .radial import gaussian_spread
 
 
@@ -54,9 +55,7 @@ class Histogram:
         position -= first
         index = position.astype(np.intp)
         position -= index
-        term = weights * position
-        terms = (weights, term, term * position)
-        return cls(np.array([np.bincount(index, t) for t in terms]), first, origin, d)
+        return cls(bin_sums(index, position, weights), first, origin, d)
 
     @property
     def n_rows(self) -> float:
@@ -77,17 +76,12 @@ class Histogram:
         return replace(self, origin=self.origin + change)
 
     def radii(self) -> Radii:
-        """Turn each occupied bin into two points with its mean and variance.
-
-        The sum of a smooth function over them is that over the rows, to third order.
-        """
+        """Return two points for each occupied bin."""
         occupied = np.flatnonzero(self.sums[0])
-        total, linear, square = self.sums[:, occupied]
-        mean = linear / total
-        deviation = np.sqrt(np.maximum(square / total - mean**2, 0))
-        points = (self.first + occupied + mean)[:, None] + np.outer(deviation, [-1, 1])
-        log_r2 = self.origin + _width(self.n_features) * points.ravel()
-        return Radii(log_r2, np.repeat(total / 2, 2), self.n_features)
+        within, counts = two_points(self.sums[:, occupied])
+        points = within + np.repeat(self.first + occupied, 2)
+        log_r2 = self.origin + _width(self.n_features) * points
+        return Radii(log_r2, counts, self.n_features)
 
 
 def _width(d: int) -> float:

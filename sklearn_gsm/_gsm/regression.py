@@ -1,4 +1,4 @@
-"""The law of column 0 given the other columns, under a mixture with known parameters."""
+"""The law of column 0 given the others, under a mixture with known parameters."""
 
 from dataclasses import replace
 

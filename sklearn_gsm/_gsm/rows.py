@@ -10,6 +10,7 @@ import numpy as np
 from .._parallel import blocks_of, sum_blocks
 from .._spike import Spike
 from .._typing import Array
+from .binning import logarithmic_bin_sums, two_points
 from .frame import Frame
 
 T = TypeVar("T")
@@ -28,10 +29,12 @@ class Rows:
     @cached_property
     def total(self) -> float:
         """The rows' weight."""
+        if self._is_plain:
+            return float(len(self.X))
         return float(sum(self._weights(block).sum() for block in blocks_of(self.X)))
 
     def sum(self, function: Callable[[Array, Array], T], n_copies: int = 1) -> T:
-        """Add up ``function(X, weights)`` over blocks, of which it holds ``n_copies``."""
+        """Add up ``function(X, weights)`` over blocks; it copies each so often."""
         return sum_blocks(
             lambda block: function(*self._read(self.X[block], self._weights(block))),
             self.X,
@@ -51,24 +54,38 @@ class Rows:
         else:
             n = int(self.total // stride)
             places = stride * (np.arange(n) + rng.random(n))
-            indices, counts = np.unique(self._locate(places), return_counts=True)
-            X, weights = self._read(self.X[indices], counts.astype(np.float64))
+            indices, counts = self._locate(places)
+            X, weights = self._read(self.X[indices], counts)
         return replace(self, X=X, weights=weights, spike=None, frame=None)
+
+    def binned(self) -> Self:
+        """Reduce rows of one column to a few thousand, densest around zero."""
+        sums = self.sum(lambda X, weights: logarithmic_bin_sums(X[:, 0], weights))
+        values, weights = two_points(sums[:, sums[0] > 0])
+        return replace(self, X=values[:, None], weights=weights, spike=None, frame=None)
 
     def joined(self, other: "Rows") -> Self:
         """Return these rows followed by others."""
         weights = np.r_[self.weights, other.weights]
         return replace(self, X=np.vstack([self.X, other.X]), weights=weights)
 
-    def _locate(self, places: Array) -> Array:
-        """Index the rows at these increasing places along the cumulative weight."""
+    @property
+    def _is_plain(self) -> bool:
+        """Whether every row counts once, as one broadcast weight tells."""
+        return self.weights.strides == (0,) and self.weights[0] == 1 and not self.spike
+
+    def _locate(self, places: Array) -> tuple[Array, Array]:
+        """Index and count the rows at increasing places along the cumulative weight."""
+        if self._is_plain:
+            return places.astype(np.intp), np.ones(len(places))
         indices, passed = [], 0.0
         for block in blocks_of(self.X):
             ends = passed + np.cumsum(self._weights(block))
             own = places[slice(*np.searchsorted(places, [passed, ends[-1]]))]
             indices.append(block.start + np.searchsorted(ends, own, side="right"))
             passed = ends[-1]
-        return np.concatenate(indices)
+        distinct, counts = np.unique(np.concatenate(indices), return_counts=True)
+        return distinct, counts.astype(np.float64)
 
     def _weights(self, block: slice) -> Array:
         weights = np.array(self.weights[block])

@@ -32,7 +32,7 @@ def start(
     """Return a first mixture with the prior of ``em``, for a sample of rows."""
     safe = replace(em, prior=_SAFE_PRIOR)
     if n_components == 1:
-        mixture = _from_labels(safe, rows, np.zeros(len(rows.X)), 1)
+        mixture = _blank(frame.rank, 1)
     else:
         order = np.argsort(rows.X @ np.cos(np.arange(frame.rank)))
         rows = replace(rows, X=rows.X[order], weights=rows.weights[order])
@@ -78,11 +78,13 @@ def change_prior(em: EM, rows: Rows, mixture: Mixture) -> Mixture:
     )
 
 
+def _blank(d: int, n: int) -> Mixture:
+    standard = Component(np.zeros(d), np.eye(d), _SAFE_PRIOR)
+    return Mixture(np.full(n, 1 / n), [standard] * n)
+
+
 def _from_labels(em: EM, rows: Rows, labels: Array, n: int) -> Mixture:
-    d = rows.X.shape[1]
-    mixture = Mixture(
-        np.full(n, 1 / n), [Component(np.zeros(d), np.eye(d), _SAFE_PRIOR)] * n
-    )
+    mixture = _blank(rows.X.shape[1], n)
     observer = Observer(mixture, em.blur, [0.0] * n)
     tallies = [observer.tally(k, rows.X, rows.weights, labels == k) for k in range(n)]
     return em.step(mixture, tallies).take()
@@ -94,7 +96,7 @@ def _divisions(
     """Yield a label for each row: by place, by direction and by size."""
     lengths = np.linalg.norm(rows.X, axis=1)
     if moves:
-        # Whitening shrinks the very axes that part clusters, so undo its mixing of columns.
+        # Whitening shrinks the very axes that part clusters, so only scale the columns.
         axes = frame.axes / np.linalg.norm(frame.axes, axis=1, keepdims=True).clip(
             1e-300
         )

@@ -1,6 +1,6 @@
 """One density for each subband of an image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from .._wavelets.neighborhoods import ImageInputMixin
 from .._wavelets.stencil import Neighborhood, Stencil
 from .._wavelets.subbands import make_transform
 from .fitting import fit_rows, seeded_clone, weight_parameters
-from .subband_rows import even_shares, sample_rows, score_subbands
+from .subband_rows import check_sample_size, even_shares, sample_rows, score_subbands
 
 
 class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
@@ -140,7 +140,7 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: object = None, **fit_params: Any) -> Array:
         """Fit, then transform; ``X`` may be a generator."""
-        images = check_images(X)
+        images = check_images(X) if isinstance(X, Iterator) else X
         return self.fit(images, **fit_params).transform(images)
 
     def transform(self, X: Any) -> Array:
@@ -169,7 +169,9 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
                 f"estimator must be a density, with score_samples; got {estimator!r}."
             )
         if is_weighted and not weight_parameters(estimator):
-            raise ValueError(f"sample_weight was given, but {estimator!r} takes none.")
+            raise ValueError(
+                f"sample_weight was given, but {estimator!r} has no such parameter."
+            )
         return estimator
 
     def _sample(
@@ -185,6 +187,7 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
             (images[i], image_name(images[i], i), n)
             for i, n in zip(used.tolist(), quotas, strict=True)
         ]
+        check_sample_size(self._stencils, tasks)
         sample = partial(sample_rows, self._stencils, seed)
         return used, self._map(sample, tasks, "image")
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from .._wavelets.input import check_size, read_luminance
+from .._wavelets.input import check_size, describe, read_luminance
+from .._wavelets.memory import check_memory, fits_in_memory
 from .._wavelets.pyramid import Band
 from .._wavelets.stencil import Stencil, draw_positions
 
@@ -17,6 +18,19 @@ _ROWS_PER_CALL = 2**17
 def even_shares(total: int, n_parts: int) -> Array:
     """Split ``total`` into integers that differ by at most one, evenly interleaved."""
     return np.diff(np.arange(n_parts + 1) * total // n_parts)
+
+
+def check_sample_size(
+    stencils: Sequence[Stencil], tasks: Sequence[tuple[Any, str, int | None]]
+) -> None:
+    """Refuse more rows than memory holds, given each image, its name and quota."""
+    row_bytes = 8 * len(stencils[0].columns)
+    quotas = [quota or np.inf for *_, quota in tasks]
+    if sum(quotas) < np.inf and fits_in_memory(sum(quotas) * len(stencils) * row_bytes):
+        return  # no need to open any file
+    shapes = [describe(image, name)[0] for image, name, _ in tasks]
+    n_rows = [[each.n_rows(shape) for shape in shapes] for each in stencils]
+    check_memory(np.minimum(n_rows, quotas).sum() * row_bytes)
 
 
 def sample_rows(

@@ -16,8 +16,8 @@ _MAX_CHANNELS = 4
 # Pillow modes whose numbers are not grey or RGB values.
 _CODED_MODES = {"P", "PA", "CMYK", "YCbCr", "HSV", "LAB"}
 _DEEP_COLOR = (
-    "Pillow would cut its 16-bit colour or alpha to 8 bits. Pass the path of a TIFF, "
-    "or decode it with OpenCV or imagecodecs and pass the array."
+    "Pillow would cut or rescale its values, as it does 16-bit colour. Pass the path "
+    "of a TIFF, or decode it with OpenCV or imagecodecs and pass the array."
 )
 
 
@@ -120,8 +120,12 @@ def _decoding(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _loses_bits(image: Image.Image) -> bool:
-    layouts = str([tile[3] for tile in getattr(image, "tile", ())])
-    return image.mode in ("RGB", "RGBA") and bool(re.search(";16[BLN]|65535", layouts))
+    """Whether Pillow's decoder would cut or rescale the file's values."""
+    return any(
+        (image.mode in ("RGB", "RGBA") and re.search(";16[BLN]", str(arguments)))
+        or (codec.startswith("ppm") and image.mode != "1" and arguments[-1] != 255)
+        for codec, _, _, arguments in getattr(image, "tile", ())
+    )
 
 
 def _check_layout(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> None:

@@ -12,6 +12,7 @@ from .._parallel import progress
 from .._typing import Array, Seed, Shape
 from .input import check_images, check_size, describe, image_name, read_luminance
 from .locations import RowLocations
+from .memory import check_memory
 from .stencil import Neighborhood, Stencil, draw_positions
 from .subbands import make_transform
 
@@ -141,7 +142,8 @@ class WaveletNeighborhoods(ImageInputMixin, _NewRowsMixin, BaseEstimator):
         images, names, shapes, dtype = self._survey(X)
         stencil = self._stencil
         counts = [self._n_kept(shape) for shape in shapes]
-        rows = _allocate((sum(counts), len(stencil.columns)), dtype)
+        check_memory(sum(counts) * len(stencil.columns) * dtype.itemsize)
+        rows = np.empty((sum(counts), len(stencil.columns)), dtype)
         parts = np.split(rows, np.cumsum(counts)[:-1])
         for i in progress(range(len(images)), self.verbose, unit="image"):
             pixels = read_luminance(images[i], names[i])
@@ -153,6 +155,7 @@ class WaveletNeighborhoods(ImageInputMixin, _NewRowsMixin, BaseEstimator):
     def locate(self, X: Any) -> RowLocations:
         """Return the image and the position of each row of ``transform(X)``."""
         images, names, shapes, _ = self._survey(X)
+        check_memory(80 * sum(map(self._n_kept, shapes)))
         kept = []
         for image, name, shape in zip(images, names, shapes, strict=True):
             drawn = self._kept(read_luminance(image, name))
@@ -181,12 +184,3 @@ class WaveletNeighborhoods(ImageInputMixin, _NewRowsMixin, BaseEstimator):
     def _kept(self, pixels: Array) -> Array | None:
         n_rows = self._stencil.n_rows(pixels.shape)
         return draw_positions(pixels, n_rows, self.max_samples, [self.seed_])
-
-
-def _allocate(shape: Shape, dtype: np.dtype) -> Array:
-    try:
-        return np.empty(shape, dtype)
-    except MemoryError as error:
-        raise MemoryError(
-            f"{error}. Keep fewer rows of each image with max_samples."
-        ) from None

@@ -38,7 +38,7 @@ class SteerablePyramid:
 
     With ``boundary="periodic"``, level ``l`` times ``2**l`` is that of pyrtools'
     ``SteerablePyramidFreq(height=n_levels, order=n_orientations - 1)``, under the
-    same keys.
+    same keys, down to the first level that has an odd side.
 
     Parameters
     ----------

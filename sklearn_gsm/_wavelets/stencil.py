@@ -45,7 +45,7 @@ class Neighborhood:
 
     def __post_init__(self) -> None:
         check_count(self.n_ancestors, "n_ancestors", 0)
-        steps = np.asarray(self.offsets)
+        steps = np.array(list(self.offsets))
         if len(steps) and (steps.shape[1:] != (2,) or steps.dtype.kind not in "iu"):
             raise ValueError(f"offsets must be pairs of integers; got {self.offsets}.")
         offsets = tuple(map(tuple, steps.tolist()))

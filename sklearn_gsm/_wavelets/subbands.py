@@ -97,13 +97,15 @@ class SeparableTransform:
 
     def decompose(self, image: Array, bands: Collection[Band]) -> dict[Band, Array]:
         found = {}
-        approximation = image.astype(np.float64, copy=False)
+        # Without its offset, an image's rounding errors follow its contrast.
+        approximation = image.astype(np.float64) - np.median(image[::8, ::8])
         for level in range(max(bands)[0] + 1):
-            noise = _ROUNDING * np.abs(approximation).max()
-            approximation, details = pywt.dwt2(approximation, self.wavelet, "symmetric")
+            # Repeating the edge pixel would give Haar a row of zeros along odd sides.
+            approximation, details = pywt.dwt2(approximation, self.wavelet, "reflect")
             for band in (band for band in bands if band[0] == level):
                 window = tuple(kept for kept, _ in self._crops(image.shape, band))
                 values = details[band[1]][window]
+                noise = _ROUNDING * np.abs(approximation[window])
                 found[band] = np.where(np.abs(values) > noise, values, 0)
         return {band: v.astype(image.dtype, copy=False) for band, v in found.items()}
 

@@ -91,7 +91,7 @@ class Prior:
 
     def open_fields(self) -> list[str]:
         """Name the fields that are to be learned."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return [field.name for field in fields if getattr(self, field.name) is None]
 
     # Below, ``self`` tells which fields are open, and ``fitted`` has their values.
@@ -101,12 +101,12 @@ class Prior:
         log_r2, counts, d = radii
         log_scale = radii.log_scale() if fitted is None else 0.0
         fitted = fitted or self._with(np.ones(len(self.open_fields())))
-        span = log_r2[[0, -1]] - log_scale + [-0.5, 0.5]
+        least, most = log_r2[[0, -1]] - log_scale + [-0.5, 0.5]
 
         @cache  # a change of scale only moves the radii along a table
         def table(*x: float) -> RadialTable:
             radial = partial(self.moved(fitted, np.array(x)).radial, d=d)
-            return RadialTable(radial, *span, min(gaussian_spread(d) / 2, 0.25))
+            return RadialTable(radial, least, most, min(gaussian_spread(d) / 2, 0.25))
 
         def objective(x: Array) -> float:
             log_density = table(*x[1:]).log_density(log_r2 - x[0])
@@ -140,7 +140,7 @@ class Prior:
 
         def total(x: Array) -> float:
             radial = self.moved(fitted, x).radial
-            return sum(n @ radial(log_r2, d).log_density for log_r2, n, d in terms)
+            return np.sum([n @ radial(r, d).log_density for r, n, d in terms])
 
         x = self.coordinates(fitted)
         steps = 1e-3 * np.eye(len(x))

@@ -23,9 +23,9 @@ class NonparametricPrior(Prior):
     """Weights on a grid of ``log z**2``.
 
     A learned grid is even, and reaches far beyond the data. Its weights are a sum of
-    Gaussian bumps, as wide as a penalized likelihood allows, so that small samples don't
-    overfit. Three pseudo-rows are spread over the grid, which give a Cauchy tail
-    beyond the largest training row.
+    Gaussian bumps, as wide as a penalized likelihood allows, so that small samples
+    don't overfit. Three pseudo-rows are spread over the grid, which give a Cauchy
+    tail beyond the largest training row.
 
     Parameters
     ----------
