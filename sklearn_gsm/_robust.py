@@ -47,4 +47,6 @@ def center_and_scale(X: Array, weights: Array) -> tuple[Array, Array]:
 def resolution(X: Array) -> Array:
     """Return the gap between each column's closer values: its step, if it has one."""
     gaps = (np.diff(np.unique(column)) for column in X.T)
-    return np.array([np.sort(each)[len(each) // 10] if len(each) else 0 for each in gaps])
+    return np.array(
+        [np.sort(each)[len(each) // 10] if len(each) else 0 for each in gaps]
+    )

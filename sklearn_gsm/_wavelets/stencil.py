@@ -120,27 +120,23 @@ class Stencil:
     ) -> Iterator[Array]:
         """Yield the rows at the row-major positions ``kept``, or all, in blocks."""
         height, width = subbands[self.band].shape
+        places: list[tuple[Array, ...]]
         if kept is None:
             strip = -(-size // width)
             places = [
-                (np.arange(top, min(top + strip, height))[:, None], np.arange(width))
+                np.ix_(np.arange(top, min(top + strip, height)), np.arange(width))
                 for top in range(0, height, strip)
             ]
         else:
             places = [
                 divmod(kept[i : i + size], width) for i in range(0, len(kept), size)
             ]
-        axes = self.axes(image_shape)
-        lookups = [
-            list(map(_lookup, axes, self.transform.axes(image_shape, band), offset))
-            for _, band, offset in self.columns
-        ]
+        vertical, horizontal = _flat_lookups(self, image_shape)
         for y, x in places:
-            shape = (len(self.columns), *np.broadcast_shapes(y.shape, x.shape))
-            block = np.empty(shape, subbands[self.band].dtype)
-            for column, (ys, xs), out in zip(self.columns, lookups, block, strict=True):
-                values = subbands[column.band]
-                values.take(ys[y] * values.shape[1] + xs[x], out=out, mode="clip")
+            indices = vertical.take(y, axis=1) + horizontal.take(x, axis=1)
+            block = np.empty(indices.shape, subbands[self.band].dtype)
+            for column, own, out in zip(self.columns, indices, block, strict=True):
+                subbands[column.band].take(own, out=out, mode="clip")
             yield block.reshape(len(self.columns), -1).T
 
     def gather(
@@ -190,7 +186,18 @@ def _columns(
         yield Column(name, (level + 1 + age, orientation))
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
+def _flat_lookups(stencil: Stencil, image_shape: Shape) -> tuple[Array, Array]:
+    """By column and by central row or column: two terms of a neighbour's flat index."""
+    vertical, horizontal = [], []
+    for _, band, offset in stencil.columns:
+        axes = stencil.transform.axes(image_shape, band)
+        ys, xs = map(_lookup, stencil.axes(image_shape), axes, offset)
+        vertical.append(ys * axes[1].size)
+        horizontal.append(xs)
+    return np.array(vertical), np.array(horizontal)
+
+
 def _lookup(central: Axis, other: Axis, step: int) -> Array:
     """Along one axis, a neighbour's index in its band for each central index."""
     if not step:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -60,44 +61,8 @@ class NonparametricPrior(Prior):
     def fit(self, radii: Radii, fitted: Any, tol: float) -> PriorFit:
         if not self.open_fields():
             return super().fit(radii, self, tol)
-        d, log_scale = radii.n_features, radii.log_scale()
-        step = min(0.7 * gaussian_spread(d), 0.5)
-        widest = 2 ** int(np.log2(_WIDEST_BUMP / step))
-        if is_warm := isinstance(fitted, LearnedPrior):  # keep its bumps in place
-            log_scale = widest * step * np.trunc(log_scale / (widest * step))
-        log_r2 = radii.log_r2 - log_scale
-        low, high = radii.extreme_scales() - log_scale
-        low, high = min(low, 0), max(high, 0)
-        places = _grid(low, high, step)
-        log_z2 = step * places
-        likelihoods = normalized_exp(log_gaussian(log_r2[:, None], log_z2, d))[1]
-        weights = _pseudo_rows(log_z2, low, high)
-        if is_warm:
-            weights = np.interp(log_z2 + log_scale, fitted.log_z2, fitted.weights, 0, 0)
-
-        # Narrow the bumps for as long as that is worth the degrees of freedom.
-        width, best = fitted.width if is_warm else widest, -np.inf
-        while True:
-            centers, bumps = _bumps(places, width)
-            pseudo = _pseudo_rows(step * centers, low, high)
-            start = np.dot(weights, bumps) + pseudo / radii.counts.sum()
-            found = mixing_weights(
-                np.dot(likelihoods, bumps),
-                radii.counts,
-                pseudo,
-                start / start.sum(),
-                tol,
-            )
-            score = found.log_likelihood - _NATS_PER_DOF * found.dof
-            if score <= best:
-                break
-            best, weights = score, np.dot(bumps, found.values)
-            # The weights' sum is fixed, and the scatter has already counted the scale.
-            prior = LearnedPrior(log_z2, weights, width, max(found.dof - 2, 0))
-            if not width:
-                break
-            width //= 2
-        return PriorFit(prior, log_scale)
+        problem = _Problem(radii, fitted if isinstance(fitted, LearnedPrior) else None)
+        return PriorFit(problem.solve(tol), problem.log_scale)
 
     def n_parameters(self, fitted: Any) -> float:
         return fitted.dof if self.open_fields() else 0
@@ -126,22 +91,81 @@ class LearnedPrior(NonparametricPrior):
 
     width: int = 0
     dof: float = 0.0
+    # The number of rows at which narrower bumps may be worth another try.
+    next_try: float = 0.0
+
+    @property
+    def table_step(self) -> float:  # type: ignore[override]
+        return 1 / 32 if self.width else 1 / 128
 
 
-def _bumps(places: Array, width: int) -> tuple[Array, Array]:
+class _Problem:
+    """A grid for some radii, which keeps the bumps of an earlier fit in place."""
+
+    def __init__(self, radii: Radii, earlier: LearnedPrior | None) -> None:
+        d, self.counts, self.earlier = radii.n_features, radii.counts, earlier
+        self.step = min(0.7 * gaussian_spread(d), 0.5)
+        self.widest = 2 ** int(np.log2(_WIDEST_BUMP / self.step))
+        self.log_scale = radii.log_scale()
+        if earlier:
+            self.log_scale -= np.fmod(self.log_scale, self.widest * self.step)
+        low, high = radii.extreme_scales() - self.log_scale
+        self.low, self.high = min(low, 0), max(high, 0)
+        # From below the rows' own multipliers to far above.
+        ends = min(low - 6, -10), min(30 + self.high + min(self.high, 30), 700)
+        self.places = range(*np.floor(np.divide(ends, self.step)).astype(int))
+        self.log_z2 = self.step * np.array(self.places)
+        log_r2 = radii.log_r2[:, None] - self.log_scale
+        self.likelihoods = normalized_exp(log_gaussian(log_r2, self.log_z2, d))[1]
+
+    def solve(self, tol: float) -> LearnedPrior:
+        """Narrow the bumps for as long as that is worth the degrees of freedom."""
+        n_rows, old = self.counts.sum(), self.earlier
+        if old:
+            start = np.interp(
+                self.log_z2 + self.log_scale, old.log_z2, old.weights, 0, 0
+            )
+            best, score = self._fit(old.width, start, tol)
+            if n_rows < old.next_try:
+                return replace(best, next_try=old.next_try)
+        else:
+            best, score = self._fit(self.widest, np.zeros_like(self.log_z2), tol)
+        while best.width:
+            narrower, new_score = self._fit(best.width // 2, best.weights, tol)
+            if new_score <= score:
+                # A first fit's radii are blurred by a rough scatter, so it isn't final.
+                return replace(best, next_try=1.5 * n_rows if old else 0)
+            best, score = narrower, new_score
+        return best
+
+    def _fit(self, width: int, start: Array, tol: float) -> tuple[LearnedPrior, float]:
+        centers, bumps = _bumps(self.places, width)
+        pseudo = _pseudo_rows(self.step * centers, self.low, self.high)
+        start = np.dot(start, bumps) + pseudo / self.counts.sum()
+        weights, log_likelihood, dof = mixing_weights(
+            np.dot(self.likelihoods, bumps),
+            self.counts,
+            pseudo,
+            start / start.sum(),
+            tol,
+        )
+        # The weights' sum is fixed, and the scatter has already counted the scale.
+        prior = LearnedPrior(
+            self.log_z2, np.dot(bumps, weights), width, max(dof - 2, 0)
+        )
+        return prior, log_likelihood - _NATS_PER_DOF * dof
+
+
+@lru_cache(maxsize=16)
+def _bumps(places: range, width: int) -> tuple[Array, Array]:
     """Return centres ``width`` apart, and a column with a Gaussian around each."""
+    grid = np.array(places)
     if not width:
-        return places, np.eye(len(places))
-    centers = places[places % width == 0]
-    distances = np.subtract.outer(places, centers) / width
+        return grid, np.eye(len(grid))
+    centers = grid[grid % width == 0]
+    distances = np.subtract.outer(grid, centers) / width
     bumps = np.exp(-np.minimum(distances**2 / 2, 100))
     return centers, bumps / bumps.sum(axis=0)
-
-
-def _grid(low: float, high: float, step: float) -> Array:
-    """Values of ``log z**2 / step``, from below the rows' own to far above."""
-    start, stop = min(low - 6, -10), min(30 + high + min(high, 30), 700)
-    return np.arange(np.floor(start / step), np.ceil(stop / step))
 
 
 def _pseudo_rows(log_z2: Array, low: float, high: float) -> Array:
