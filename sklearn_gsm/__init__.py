@@ -1,7 +1,9 @@
 """scikit-learn estimators for heavy-tailed data and natural images."""
 
 from . import datasets, metrics
+from ._cdf.coding import ProbabilityTable
 from ._cdf.density import MonotoneCDFDensity
+from ._compose import TransformedDensity
 from ._gsm.density import GSMDensity
 from ._gsm.normalizer import DivisiveNormalizer
 from ._gsm.priors.base import Prior
@@ -33,11 +35,13 @@ __all__ = [
     "Neighborhood",
     "NonparametricPrior",
     "Prior",
+    "ProbabilityTable",
     "RowLocations",
     "StablePrior",
     "SteerablePyramid",
     "StudentPrior",
     "SubbandModel",
+    "TransformedDensity",
     "WaveletNeighborhoods",
     "datasets",
     "metrics",

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -199,3 +202,72 @@ def test_bad_parameters_are_named(X, params):
 def test_code_length_needs_a_bin_width(X):
     with pytest.raises(ValueError, match="needs a bin_width"):
         MonotoneCDFDensity().fit(X).code_length(X)
+
+
+@pytest.mark.parametrize("tails", TAILS)
+def test_the_fitted_attributes_give_the_cdf_by_the_published_formula(X, tails):
+    X = np.c_[100 + 3 * X, X[::-1] ** 3]
+    model = MonotoneCDFDensity((2, 4), tails=tails).fit(X)
+    h = np.arcsinh((X - model.centers_) / model.scales_) if tails == "heavy" else X
+    h = h.T[:, None]
+    for depth, (H, b) in enumerate(zip(model.matrices_, model.biases_, strict=True)):
+        assert (H > 0).all()
+        h = H @ h + b
+        if depth < len(model.factors_):
+            h += model.factors_[depth] * np.tanh(h)
+    assert_allclose(model.cdf(X), special.expit(h[:, 0].T), rtol=1e-9)
+    assert_allclose(model.sf(X), special.expit(-h[:, 0].T), rtol=1e-9)
+
+
+def test_quantiles_undo_the_cdf_and_columns_sum_to_the_score(X):
+    X = np.c_[X, np.exp(X[::-1] / 4)]
+    model = MonotoneCDFDensity().fit(X)
+    levels = np.array([[1e-200, 1e-9], [0.3, 0.5], [0.99, 1 - 1e-9]])
+    assert_allclose(model.cdf(model.ppf(levels)), levels, rtol=1e-7)
+    assert (model.ppf([[0, 1]]) == [[-np.inf, np.inf]]).all()
+    assert_allclose(model.logpdf(X).sum(axis=1), model.score_samples(X))
+    assert_allclose(
+        model.logpdf(X)[:, 0],
+        MonotoneCDFDensity().fit(X[:, :1]).score_samples(X[:, :1]),
+    )
+
+
+@pytest.mark.parametrize("bin_width", [None, 1])
+@pytest.mark.parametrize(
+    "law",
+    [stats.norm(1e4, 0.02), stats.cauchy(), stats.uniform()],
+    ids=lambda law: law.dist.name,
+)
+def test_tabulated_scores_are_the_networks(rng, law, bin_width):
+    X = law.rvs((20_000, 1), random_state=rng)
+    X[:999] = X[0]
+    model = MonotoneCDFDensity(bin_width=bin_width).fit(X)
+    x = np.r_[X[:, 0], X[:, 0] + rng.normal(size=len(X))]
+    [network] = model._laws
+    exact = network.log_bin_density(x, 1) if bin_width else network.log_density(x)
+    assert_allclose(model.score_samples(x[:, None]), exact, rtol=0, atol=5e-8)
+
+
+@pytest.mark.parametrize("max_size", [2, 30, 4096])
+def test_probability_tables_hold_bin_masses_and_all_the_rest(X, max_size):
+    X = np.c_[500 + 4 * X, X[::-1] ** 3].round(1)
+    model = MonotoneCDFDensity(bin_width=0.1).fit(X)
+    for j, (first, p) in enumerate(model.probability_tables(1e-4, max_size)):
+        edges = 0.1 * (first + np.arange(len(p)) - 0.5)
+        masses = np.diff(model.cdf(np.c_[edges, edges])[:, j])
+        assert_allclose(p, np.r_[masses, 1 - masses.sum()], rtol=1e-6)
+        assert len(p) == max_size or p[-1] < 1e-4
+        assert p.max() > 0.8 * 0.1 * np.exp(model.logpdf(X)[:, j].max())
+
+
+def test_quantized_coefficients_are_coded_exactly_and_near_their_code_length():
+    example = runpy.run_path(
+        str(Path(__file__).parents[1] / "examples/entropy_coding.py")
+    )
+    model, integers = example["model"], example["integers"]
+    integers[5], integers[-1] = 1_000_000, -70_000  # far outside the tables
+    words = example["encode"](integers, model.probability_tables())
+    decoded = example["decode"](words, model.probability_tables(), len(integers))
+    assert (decoded == integers).all()
+    bits = model.code_length(integers * model.bin_width).sum()
+    assert 32 * len(words) == pytest.approx(bits, rel=0.01)

@@ -22,7 +22,7 @@ def test_the_public_namespace_is_pinned():
         *("GSMDensity", "DivisiveNormalizer", "MonotoneCDFDensity", "SubbandModel"),
         *("GammaPrior", "GaussianPrior", "LogNormalPrior", "NonparametricPrior"),
         *("GeneralizedLaplacePrior", "Prior", "StablePrior", "StudentPrior"),
-        *("datasets", "metrics"),
+        *("ProbabilityTable", "TransformedDensity", "datasets", "metrics"),
     }
 
 

@@ -11,9 +11,15 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_gsm import DivisiveNormalizer, GSMDensity, MonotoneCDFDensity
+from sklearn_gsm import (
+    DivisiveNormalizer,
+    GSMDensity,
+    MonotoneCDFDensity,
+    TransformedDensity,
+)
 
 DENSITIES = [
     *map(
@@ -57,6 +63,9 @@ def scores(density, training, test, **fit_params):
         GSMDensity("student", conditional=True),
         DivisiveNormalizer(),
         DivisiveNormalizer(columns="center"),
+        DivisiveNormalizer("posterior", prior="student"),
+        DivisiveNormalizer("radial", whiten=True),
+        TransformedDensity(StandardScaler(), GSMDensity("student")),
         MonotoneCDFDensity(),
         MonotoneCDFDensity((3,), bin_width=0.5, output_distribution="normal"),
     ]

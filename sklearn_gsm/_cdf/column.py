@@ -50,6 +50,13 @@ class ColumnLaw:
             result[is_narrow] = self.log_density(x[is_narrow])
         return result
 
+    def published_layers(self) -> list[Layer]:
+        """The layers, with the standardization folded in unless an asinh follows it."""
+        (matrix, bias, factor), *others = self.layers
+        if not self.is_heavy:
+            matrix, bias = matrix / self.scale, bias - matrix * self.center / self.scale
+        return [Layer(matrix, bias, factor), *others]
+
     def knots(self) -> Array:
         """Values that span the law, closer together where its mass is."""
         knots = spread_knots(self.center, self.scale)

@@ -1,19 +1,19 @@
 """The monotone-CDF network as a density estimator and a transformer."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import (
-    FLOATS,
     KeepsPrecisionMixin,
     MeanScoreMixin,
     all_or_nothing,
@@ -24,19 +24,26 @@ from .._base import (
     check_width,
     choose,
 )
+from .._columns import ColumnLawsMixin
 from .._line import invert
-from .._parallel import fill_blocks, map_tasks
+from .._parallel import map_tasks
 from .._robust import center_and_scale
 from .._typing import Array, Seed
+from .coding import ProbabilityTable, probability_table
 from .column import ColumnLaw
 from .fitting import fit_column
 from .outputs import OUTPUTS
+from .scores import ScoreTable
 
 _HEAVY_OPTIONS = {"auto": (False, True), "exponential": (False,), "heavy": (True,)}
 
 
 class MonotoneCDFDensity(
-    MeanScoreMixin, OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimator
+    ColumnLawsMixin,
+    MeanScoreMixin,
+    OneToOneFeatureMixin,
+    KeepsPrecisionMixin,
+    BaseEstimator,
 ):
     """Independent columns, each with a small monotone network as its CDF.
 
@@ -57,7 +64,8 @@ class MonotoneCDFDensity(
     bin_width : float, optional
         The step of a quantizer. If given, the density that is fitted and scored is
         convolved with uniform noise of this width: at ``x`` it is the mass of
-        ``x +- bin_width / 2``, over the width.
+        ``x +- bin_width / 2``, over the width. ``cdf``, ``ppf`` and ``transform`` use
+        the network's own CDF, without the noise.
     tails : {"auto", "exponential", "heavy"}, default="auto"
         ``"exponential"`` is the published model. ``"heavy"`` adds the ``asinh``,
         which gives power laws. ``"auto"`` chooses for each column by likelihood.
@@ -77,6 +85,16 @@ class MonotoneCDFDensity(
 
     Attributes
     ----------
+    matrices_, biases_ : list of ndarray
+        Each layer's ``H``, of shape (n_features, n_out, n_in), and ``b``, of shape
+        (n_features, n_out, 1). With exponential tails they apply to ``x`` itself, as
+        in the paper; with heavy ones, to ``asinh((x - centers_) / scales_)``.
+    factors_ : list of ndarray of shape (n_features, n_out, 1)
+        ``a``, for each layer but the last.
+    centers_, scales_ : ndarray of shape (n_features,)
+        Each column's median, and half its interquartile range.
+    spike_weights_ : ndarray of shape (n_features,)
+        The share of each column's spike, beside the network's; 0 if it has none.
     tails_ : ndarray of shape (n_features,)
         ``"exponential"`` or ``"heavy"`` for each column.
     converged_ : bool
@@ -156,10 +174,8 @@ class MonotoneCDFDensity(
             verbose=self.verbose,
             unit="column",
         )
-        self._laws, n_iters, converged = zip(*fits, strict=True)
-        self.tails_ = np.where(
-            [law.is_heavy for law in self._laws], "heavy", "exponential"
-        )
+        laws, n_iters, converged = zip(*fits, strict=True)
+        self._store(laws)
         self.n_iter_, self.converged_ = max(n_iters), all(converged)
         if not self.converged_:
             warnings.warn(
@@ -173,59 +189,105 @@ class MonotoneCDFDensity(
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log-density of each row, in nats."""
         rows = self._check_rows(X)
-        function: Callable[..., Array] = ColumnLaw.log_density
-        if self._bin_width is not None:
-            function = partial(ColumnLaw.log_bin_density, width=self._bin_width)
+        return self._sum_columns(self._log_density, rows)
 
-        def total(block: Array) -> Array:
-            return self._by_column(function, block).sum(axis=0)
-
-        return fill_blocks(np.empty(len(rows)), total, rows, self.n_jobs)
+    def logpdf(self, X: ArrayLike) -> Array:
+        """Return each value's term of ``score_samples``, in the shape of ``X``."""
+        rows = self._check_rows(X)
+        return self._map_columns(self._log_density, rows)
 
     def code_length(self, X: ArrayLike) -> Array:
         """Return the bits that an ideal entropy coder spends on each quantized row.
 
         Each value is taken as the centre of its bin: round ``X`` first.
         """
-        scores = self.score_samples(X)
-        if self._bin_width is None:
-            raise ValueError(
-                "code_length needs a bin_width: the step of the quantizer."
-            )
-        nats = -scores - self.n_features_in_ * np.log(self._bin_width)
+        nats = -self.score_samples(X) - self.n_features_in_ * np.log(self._step())
         return np.maximum(nats, 0) / np.log(2)
+
+    def probability_tables(
+        self, tail_mass: float = 1e-6, max_size: int = 4096
+    ) -> list[ProbabilityTable]:
+        """Return each column's probabilities of ``round(x / bin_width)``, for a coder.
+
+        A table leaves out ``tail_mass``, or more if it would need over ``max_size``
+        entries. Its last entry has that mass: code it as an escape, then the value.
+        The last digits depend on the machine, so give the decoder the same tables.
+        """
+        check_is_fitted(self)
+        check_scalar(
+            tail_mass,
+            "tail_mass",
+            Real,
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
+        check_count(max_size, "max_size", 2)
+        return [
+            probability_table(law, self._step(), tail_mass, max_size)
+            for law in self._laws
+        ]
 
     def transform(self, X: ArrayLike) -> Array:
         """Map each column through its CDF to ``output_distribution``."""
         rows = self._check_rows(X)
-        return self._map(
-            lambda law, x: self._output.from_logits(law.logit_cdf(x)), rows
-        )
+        return self._map_columns(self._forward, rows, rows.dtype)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Undo ``transform``."""
         rows = check_width(self, X)
-        return self._map(lambda law, y: invert(law, self._output.to_logits(y)), rows)
+        to_logits = self._output.to_logits
+        return self._map_columns(
+            lambda law, y: invert(law, to_logits(y)), rows, rows.dtype
+        )
 
-    def sample(self, n_samples: int = 1) -> Array:
-        """Draw rows from the density that ``score_samples`` evaluates."""
+    def log_det_jacobian(self, X: ArrayLike) -> Array:
+        """Return the log-determinant of the Jacobian of ``transform`` at each row."""
+
+        def log_slope(law: ColumnLaw, x: Array) -> Array:
+            return law.log_density(x) - self._output.log_density(self._forward(law, x))
+
+        return self._sum_columns(log_slope, self._check_rows(X))
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
+        """Draw rows from the density that ``score_samples`` evaluates.
+
+        The seed is the estimator's unless one is given.
+        """
         check_is_fitted(self)
         check_count(n_samples, "n_samples")
-        rng = check_random_state(self.random_state)
-        X = self._map(invert, rng.logistic(size=(n_samples, len(self._laws))))
+        rng = check_random_state(
+            self.random_state if random_state is None else random_state
+        )
+        X = self._map_columns(invert, rng.logistic(size=(n_samples, len(self._laws))))
         return X + (self._bin_width or 0) * rng.uniform(-0.5, 0.5, X.shape)
 
-    def _check_rows(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=FLOATS, reset=False)
+    def _store(self, laws: Sequence[ColumnLaw]) -> None:
+        self._laws = laws
+        self._tables: dict[ColumnLaw, ScoreTable] = {}
+        layers = zip(*(law.published_layers() for law in laws), strict=True)
+        stacked = [map(np.array, zip(*each, strict=True)) for each in layers]
+        self.matrices_, self.biases_, factors = map(list, zip(*stacked, strict=True))
+        self.factors_ = factors[:-1]
+        self.tails_ = np.where([law.is_heavy for law in laws], "heavy", "exponential")
+        self.centers_ = np.array([law.center for law in laws])
+        self.scales_ = np.array([law.scale for law in laws])
+        self.spike_weights_ = np.array(
+            [law.spike.weight if law.spike else 0 for law in laws], float
+        )
 
-    def _by_column(self, function: Callable[..., Array], rows: Array) -> Array:
-        """Stack ``function(law, column)`` over the columns, in float64."""
-        columns = np.ascontiguousarray(rows.T, dtype=np.float64)
-        return np.array(list(map(function, self._laws, columns)))
+    def _column_laws(self) -> Sequence[ColumnLaw]:
+        return self._laws
 
-    def _map(self, function: Callable[..., Array], rows: Array) -> Array:
-        def transposed(block: Array) -> Array:
-            return self._by_column(function, block).T
+    def _log_density(self, law: ColumnLaw, x: Array) -> Array:
+        if law not in self._tables:
+            self._tables[law] = ScoreTable(law, self._bin_width)
+        return self._tables[law](x)
 
-        return fill_blocks(np.empty_like(rows), transposed, rows, self.n_jobs)
+    def _forward(self, law: ColumnLaw, x: Array) -> Array:
+        return self._output.from_logits(law.logit_cdf(x))
+
+    def _step(self) -> float:
+        if self._bin_width is None:
+            raise ValueError("Coding needs a bin_width: the step of the quantizer.")
+        return self._bin_width

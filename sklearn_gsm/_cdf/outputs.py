@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit, log_ndtr, logit, ndtri_exp
 
+from .._line import log_logistic
 from .._typing import Array
 
 
 class Output(NamedTuple):
-    """An increasing map of standard logistic values, and its inverse."""
+    """An increasing map of standard logistic values, its inverse, and its law."""
 
     from_logits: Callable[[Array], Array]
     to_logits: Callable[[Array], Array]
+    log_density: Callable[[Array], Array]
 
 
 def _logits_to_normal(logits: Array) -> Array:
@@ -22,6 +24,10 @@ def _logits_to_normal(logits: Array) -> Array:
 
 def _normal_to_logits(normal: Array) -> Array:
     return log_ndtr(normal) - log_ndtr(-normal)
+
+
+def _log_normal(normal: Array) -> Array:
+    return -(normal**2 + np.log(2 * np.pi)) / 2
 
 
 def _uniform_to_logits(uniform: Array) -> Array:
@@ -33,7 +39,7 @@ def _uniform_to_logits(uniform: Array) -> Array:
 
 
 OUTPUTS = {
-    "logistic": Output(np.asarray, np.asarray),
-    "normal": Output(_logits_to_normal, _normal_to_logits),
-    "uniform": Output(expit, _uniform_to_logits),
+    "logistic": Output(np.asarray, np.asarray, log_logistic),
+    "normal": Output(_logits_to_normal, _normal_to_logits, _log_normal),
+    "uniform": Output(expit, _uniform_to_logits, np.zeros_like),
 }

@@ -43,6 +43,10 @@ class Component:
         """The inverse of the whitening."""
         return np.linalg.inv(self.whitening)
 
+    @property
+    def scatter(self) -> Array:
+        return self.root @ self.root.T
+
     @cached_property
     def affine(self) -> Array:
         """The matrix that centres and whitens a column with a 1 appended."""

@@ -14,12 +14,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import all_or_nothing, check_count, check_training_rows, draw_seed
+from .._columns import is_joint
 from .._typing import Array, Seed
 from .fitting import Fit, Settings, fit_mixture
 from .known import KnownDensity, known_mixture
 from .model import Mixture
 from .priors import as_prior
-from .queries import QueriesMixin, is_joint
+from .queries import QueriesMixin
 from .regression import Regression
 from .rows import Rows
 from .streaming import absorb, first_rows
@@ -307,7 +308,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         self._tails = Tails(mixture, rank)
         self.weights_ = mixture.weights
         self.locations_ = np.array([each.location for each in mixture.components])
-        self.scatters_ = np.array([c.root @ c.root.T for c in mixture.components])
+        self.scatters_ = np.array([each.scatter for each in mixture.components])
         self.priors_ = [each.prior for each in mixture.components]
         self.spike_weight_ = mixture.spike.weight if mixture.spike else 0.0
 

@@ -1,10 +1,12 @@
 """Divisive normalization: dividing each row by an estimate of its multiplier."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import (
@@ -12,61 +14,61 @@ from .._base import (
     KeepsPrecisionMixin,
     all_or_nothing,
     check_training_rows,
+    check_weights,
+    check_width,
     choose,
 )
-from .._parallel import fill_blocks, sum_blocks
+from .._parallel import fill_blocks
 from .._typing import Array
-from .whitening import (
-    bordered_moment,
-    mean_and_covariance,
-    scatter_of,
-    split_whitening,
-    squared_norms,
-)
+from .density import GSMDensity
+from .divisors import MLDivisor, PosteriorDivisor, RadialDivisor
+from .gaussianity import divergence_from_gaussian
+from .radial import log_radii
+from .rows import Rows
+from .survey import looks_centered
+from .whitening import squared_norms, symmetric_whitening
 
+_METHODS: dict[str, Any] = {
+    "ml": MLDivisor,
+    "posterior": PosteriorDivisor,
+    "radial": RadialDivisor,
+}
 _COLUMNS = {"all": slice(None), "center": slice(1)}
 
 
-def whiten_second_moment(X: Array, weights: Array, n_jobs: int | None) -> Array:
-    """Return the matrix that whitens the rows' second moment about zero."""
-    # An offset would hide the other axes in rounding errors: factor it in last.
-    d, origin = X.shape[1], X[np.argmax(weights > 0)].astype(np.float64)
-
-    def moments(block: slice) -> Array:
-        return bordered_moment((X[block] - origin).T, weights[block])
-
-    shift, covariance = mean_and_covariance(sum_blocks(moments, X, n_jobs))
-    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
-    scale[scale == 0] = scale.max() or np.abs(origin).max() or 1.0
-    whitening = np.vstack(split_whitening(covariance / np.outer(scale, scale), scale))
-    mean = whitening @ (origin + shift)
-    length = np.sqrt(1 + mean @ mean)
-    return (np.eye(d) - np.outer(mean, mean) / (length * (1 + length))) @ whitening
-
-
-def ml_multipliers(X: Array, whitening: Array) -> Array:
-    """Return ``sqrt(y' Q^-1 y / N)`` for each row ``y``."""
-    return np.sqrt(squared_norms(whitening @ X.T) / X.shape[1])
-
-
-_METHODS = {"ml": ml_multipliers}
+def _is_bijection(normalizer: "DivisiveNormalizer") -> bool:
+    if (normalizer.method, normalizer.columns) != ("radial", "all"):
+        raise AttributeError(
+            "Only method='radial' with columns='all' is a bijection; the others lose "
+            "the multiplier or some columns."
+        )
+    return True
 
 
 class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimator):
     """Divide each row by its multiplier, which makes a scale mixture near Gaussian.
 
-    The multiplier of a row ``y`` with ``N`` columns is the maximum-likelihood estimate
-    of Wainwright and Simoncelli (1999), ``sqrt(y' Q^-1 y / N)``. ``Q`` is the second
-    moment of the training rows about zero. A row of zeros stays zero.
-
-    The output lies on an ellipsoid and the multiplier is lost. So a density fitted
-    after this step describes the normalized rows, not the input: compare its scores
-    only with those of other densities after the same step.
+    A density that follows this step in a Pipeline describes the normalized rows. For
+    a density of the input, use ``"radial"`` within a :class:`TransformedDensity`.
 
     Parameters
     ----------
-    method : {"ml"}, default="ml"
-        How the multiplier is estimated.
+    method : {"ml", "posterior", "radial"}, default="ml"
+        ``"ml"`` is the estimate of Wainwright and Simoncelli (1999) for a row ``y`` of
+        ``N`` columns, ``sqrt(y' Q^-1 y / N)``, where ``Q`` is the rows' second moment
+        about zero. Its output lies on an ellipsoid, and a row of zeros stays zero.
+        ``"posterior"`` is the posterior mean under a fitted GSM. ``"radial"`` divides
+        by what makes that GSM exactly Gaussian (Lyu and Simoncelli, 2009), and can be
+        undone.
+    prior : str or Prior, default="nonparametric"
+        The prior of that GSM, as in :class:`GSMDensity`.
+    assume_centered : bool or "auto", default="auto"
+        Whether that GSM's location is zero. If not, it is learned and subtracted first.
+        ``"auto"`` takes zero if every column's median is close to it, relative to the
+        column's scale.
+    whiten : bool, default=False
+        Whether to decorrelate the output and give it unit variance, by the symmetric
+        root of the correlations of ``Q``.
     columns : {"all", "center"}, default="all"
         Whether to return every column, or column 0 alone as in the paper.
     n_jobs : int, optional
@@ -74,8 +76,10 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
 
     Attributes
     ----------
+    location_ : ndarray of shape (n_features,)
+        What is subtracted from each row; zero for ``"ml"``.
     scatter_ : ndarray of shape (n_features, n_features)
-        ``Q``.
+        ``Q``, which is about the covariance of the output before whitening.
     n_features_in_ : int
         Number of columns.
     feature_names_in_ : ndarray of str
@@ -92,9 +96,19 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
     """
 
     def __init__(
-        self, method: str = "ml", *, columns: str = "all", n_jobs: int | None = None
+        self,
+        method: str = "ml",
+        *,
+        prior: Any = "nonparametric",
+        assume_centered: bool | str = "auto",
+        whiten: bool = False,
+        columns: str = "all",
+        n_jobs: int | None = None,
     ) -> None:
         self.method = method
+        self.prior = prior
+        self.assume_centered = assume_centered
+        self.whiten = whiten
         self.columns = columns
         self.n_jobs = n_jobs
 
@@ -102,32 +116,94 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Estimate ``Q`` from rows of shape (n_samples, n_features)."""
-        self._multipliers = choose(_METHODS, self.method, "method")
+        """Fit rows of shape (n_samples, n_features); a weight counts as repeats."""
+        make_divisor = choose(_METHODS, self.method, "method")
         self._kept = choose(_COLUMNS, self.columns, "columns")
         rows, weights = check_training_rows(self, X, sample_weight)
-        if rows.shape[1] == 1:
-            raise ValueError(
-                "With n_features=1, a row divided by its multiplier keeps only its "
-                "sign. Add neighbours, for example with neighborhood='paper'."
-            )
-        self._whitening = whiten_second_moment(rows, weights, self.n_jobs)
-        self.scatter_ = scatter_of(self._whitening)
+        is_centered: Any = self.assume_centered
+        if is_centered == "auto":
+            is_centered = looks_centered(Rows(rows, weights, self.n_jobs))
+        gsm = GSMDensity(self.prior, assume_centered=is_centered, n_jobs=self.n_jobs)
+        self._divisor = make_divisor(rows, weights, gsm)
+        component = self._divisor.component
+        self.location_, self.scatter_ = component.location, component.scatter
+        self._mixing = symmetric_whitening(component.root) if self.whiten else None
         return self
 
     def transform(self, X: ArrayLike) -> Array:
         """Return the normalized rows, in the precision of ``X``."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=FLOATS, reset=False)
-
-        def normalize(block: Array) -> Array:
-            multipliers = self._multipliers(block, self._whitening)
-            multipliers[multipliers == 0] = 1
-            return block[:, self._kept] / multipliers[:, None]
-
+        rows = self._check_rows(X)
         out = np.empty_like(rows[:, self._kept])
-        return fill_blocks(out, normalize, rows, self.n_jobs)
+        return fill_blocks(out, self._normalize, rows, self.n_jobs)
+
+    def multipliers(self, X: ArrayLike) -> Array:
+        """Return what each row is divided by."""
+        rows = self._check_rows(X)
+        return self._map_radii(self._divisor, rows)
+
+    @available_if(_is_bijection)
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Undo ``transform``."""
+        rows = check_width(self, X)
+        whitening, radial = self._divisor.component.whitening, self._divisor.map
+
+        def restore(block: Array) -> Array:
+            columns = (
+                block.T
+                if self._mixing is None
+                else np.linalg.solve(self._mixing, block.T)
+            )
+            log_r2 = log_radii(squared_norms(whitening @ columns))
+            return (
+                self.location_
+                + (columns * np.exp(radial.inverse_log_factors(log_r2))).T
+            )
+
+        return fill_blocks(np.empty_like(rows), restore, rows, self.n_jobs)
+
+    @available_if(_is_bijection)
+    def log_det_jacobian(self, X: ArrayLike) -> Array:
+        """Return the log-determinant of the Jacobian of ``transform`` at each row."""
+        rows = self._check_rows(X)
+        radial = self._divisor.map
+        mixing = 0 if self._mixing is None else self._divisor.component.log_det
+        return mixing + self._map_radii(
+            lambda r2: radial.log_det_jacobian(log_radii(r2)), rows
+        )
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return how Gaussian the output is: 0 at best, and the same at any scale.
+
+        It is minus the relative entropy in nats, over 32 bins, to the Gaussian of the
+        output's own second moment: the mean over its columns, plus that of its radius.
+        """
+        rows = self._check_rows(X)
+        weights = check_weights(sample_weight, len(rows))
+        weights = np.ones(len(rows)) if weights is None else weights
+        return -divergence_from_gaussian(self._normalize(rows), weights)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the names of the columns that ``transform`` keeps."""
         return super().get_feature_names_out(input_features)[self._kept]
+
+    def _check_rows(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=FLOATS, reset=False)
+
+    def _map_radii(self, function: Callable[[Array], Array], rows: Array) -> Array:
+        radii = self._divisor.component.squared_radii
+        return fill_blocks(
+            np.empty(len(rows)), lambda X: function(radii(X)), rows, self.n_jobs
+        )
+
+    def _normalize(self, X: Array) -> Array:
+        multipliers = self._divisor(self._divisor.component.squared_radii(X))
+        multipliers[multipliers == 0] = 1
+        if self._mixing is None:
+            offsets = X[:, self._kept] - self.location_[self._kept]
+        else:
+            offsets = (X - self.location_) @ self._mixing[self._kept].T
+        offsets /= multipliers[:, None]
+        return offsets

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._base import FLOATS, MeanScoreMixin, check_count, check_width, choose
-from .._line import LineLaw, invert
+from .._base import MeanScoreMixin, check_count, check_width, choose
+from .._columns import ColumnLawsMixin, is_joint
 from .._parallel import fill_blocks
 from .._typing import Array, Seed
 from .model import Mixture
-from .tails import Tails
+from .tails import ColumnMixture, Tails
 
 _MULTIPLIERS = {
     "posterior": Mixture.posterior_multipliers,
@@ -23,14 +22,7 @@ _MULTIPLIERS = {
 }
 
 
-def is_joint(estimator: Any) -> bool:
-    """Refuse a method that needs the law of whole rows, if only column 0 has one."""
-    if estimator.conditional:
-        raise AttributeError("This needs the law of whole rows: use conditional=False.")
-    return True
-
-
-class QueriesMixin(MeanScoreMixin):
+class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
     """The methods that read a fitted mixture."""
 
     n_jobs: int | None
@@ -43,7 +35,7 @@ class QueriesMixin(MeanScoreMixin):
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log-density of each row, in nats."""
-        rows = self._check_rows(X)
+        rows = self._check_rows(X, ensure_all_finite=False)  # the model checks for less
         return self._map(self._scored.log_density, rows)
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -81,28 +73,6 @@ class QueriesMixin(MeanScoreMixin):
         return self._map(self._tails.probability, rows)
 
     @available_if(is_joint)
-    def cdf(self, X: ArrayLike) -> Array:
-        """Return each value's CDF under its own column's law, in the shape of ``X``."""
-        return self._by_column(
-            lambda law, x: expit(law.logit_cdf(x)), self._check_rows(X)
-        )
-
-    @available_if(is_joint)
-    def sf(self, X: ArrayLike) -> Array:
-        """Return ``1 - cdf(X)``, with all its digits in the upper tail."""
-        return self._by_column(
-            lambda law, x: expit(-law.logit_cdf(x)), self._check_rows(X)
-        )
-
-    @available_if(is_joint)
-    def ppf(self, Q: ArrayLike) -> Array:
-        """Undo ``cdf``: return quantiles, for levels of shape (n, n_features)."""
-        levels = check_width(self, Q)
-        if levels.min() < 0 or levels.max() > 1:
-            raise ValueError("The levels of quantiles must lie in [0, 1].")
-        return self._by_column(lambda law, q: invert(law, logit(q)), levels)
-
-    @available_if(is_joint)
     def characteristic_function(self, T: ArrayLike) -> Array:
         """Return the complex ``E[exp(i t'y)]`` for each row ``t`` of ``T``."""
         rows = check_width(self, T)
@@ -127,23 +97,10 @@ class QueriesMixin(MeanScoreMixin):
         scores = self.score_samples(X)
         return float(-2 * scores.sum() + np.log(len(scores)) * self.n_parameters_)
 
-    def _check_rows(self, X: ArrayLike) -> Array:
-        """The mixture refuses NaN and infinity itself, at less cost."""
-        check_is_fitted(self)
-        return validate_data(
-            self, X, dtype=FLOATS, reset=False, ensure_all_finite=False
-        )
-
     def _map(
         self, function: Callable[[Array], Array], rows: Array, dtype: Any = np.float64
     ) -> Array:
         return fill_blocks(np.empty(len(rows), dtype), function, rows, self.n_jobs)
 
-    def _by_column(
-        self, function: Callable[[LineLaw, Array], Array], rows: Array
-    ) -> Array:
-        def each(block: Array) -> Array:
-            columns = block.T.astype(np.float64)
-            return np.transpose(list(map(function, self._tails.columns, columns)))
-
-        return fill_blocks(np.empty(rows.shape), each, rows, self.n_jobs)
+    def _column_laws(self) -> list[ColumnMixture]:
+        return self._tails.columns

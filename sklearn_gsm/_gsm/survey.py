@@ -29,6 +29,13 @@ def spike_of(rows: Rows, assume_centered: bool, n_columns: int) -> Spike | None:
     return replace(spike, weight=float(np.clip(1 - rest, 1e-300, 1 - 1e-15)))
 
 
+def looks_centered(rows: Rows) -> bool:
+    """Whether each median is as near zero as chance or a slight skew would put it."""
+    sample = rows.sample(SAMPLE_ROWS, np.random.default_rng(0))
+    center, scale = center_and_scale(sample.X, sample.weights)
+    return bool((np.abs(center) / scale < 0.1 + 5 / np.sqrt(sample.total)).all())
+
+
 def frame_of(rows: Rows, assume_centered: bool, conditional: bool) -> Frame:
     """Whiten the rows roughly, in a way that gives no row much pull."""
     sample = rows.sample(SAMPLE_ROWS, np.random.default_rng(0))

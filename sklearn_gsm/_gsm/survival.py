@@ -23,7 +23,9 @@ class Survival:
         wider = step * np.cumsum(1.02 ** np.arange(400))
         edges = np.r_[start - wider, np.arange(start, stop, step), stop + wider]
         self._edges = np.unique(np.clip(edges, LOG_R2_MIN, LOG_R2_MAX))
-        masses = self._log_mass(self._edges, np.r_[self._edges[1:], LOG_R2_MAX + 1e4])
+        self._masses = masses = self._log_mass(
+            self._edges, np.r_[self._edges[1:], LOG_R2_MAX + 1e4]
+        )
         self._beyond = np.logaddexp.accumulate(masses[::-1])[::-1]
 
     def __call__(self, log_r2: Array) -> Array:
@@ -31,6 +33,17 @@ class Survival:
         own = self._log_mass(log_r2, self._edges[after])
         total = np.minimum(np.logaddexp(own, self._beyond[after]), 0)
         return np.where(log_r2 > LOG_R2_MIN, total, 0)
+
+    def logits(self) -> tuple[Array, Array]:
+        """Return values of ``log r2``, and the increasing logits of the CDF at them."""
+        first, second = self._masses[:2] - np.log(np.diff(self._edges[:3]))
+        growth = max((second - first) * 2 / (self._edges[2] - self._edges[0]), 1e-3)
+        within = np.logaddexp.accumulate(
+            np.r_[first - np.log(growth), self._masses[:-1]]
+        )
+        logits = within - self._beyond
+        rises = np.diff(np.maximum.accumulate(logits), prepend=-np.inf) > 0
+        return self._edges[rises], logits[rises]
 
     def rough_inverse(self, log_probabilities: Array) -> Array:
         """Return about the ``log r2`` beyond which these probabilities lie."""

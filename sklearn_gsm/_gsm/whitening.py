@@ -61,7 +61,8 @@ def split_whitening(moment: Array, scale: Array) -> tuple[Array, Array]:
     return whitening[~is_null], whitening[is_null]
 
 
-def scatter_of(whitening: Array) -> Array:
-    """Return the matrix that ``whitening`` whitens."""
-    root = np.linalg.inv(whitening)
-    return root @ root.T
+def symmetric_whitening(root: Array) -> Array:
+    """Whiten ``root @ root.T`` by the matrix that keeps each column most itself."""
+    scale = np.linalg.norm(root, axis=1)
+    axes, lengths, _ = np.linalg.svd(root / scale[:, None])
+    return (axes / lengths) @ axes.T / scale

@@ -17,14 +17,20 @@ from .._base import (
     draw_seed,
 )
 from .._gsm.density import GSMDensity
+from .._meta import check_density, seeded_clone
 from .._parallel import map_tasks
 from .._typing import Array, Seed
 from .._wavelets.input import check_images, image_name
 from .._wavelets.neighborhoods import ImageInputMixin
 from .._wavelets.stencil import Neighborhood, Stencil
 from .._wavelets.subbands import make_transform
-from .fitting import fit_rows, seeded_clone, weight_parameters
-from .subband_rows import check_sample_size, even_shares, sample_rows, score_subbands
+from .subband_rows import (
+    check_sample_size,
+    even_shares,
+    fit_rows,
+    sample_rows,
+    score_subbands,
+)
 
 
 class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
@@ -117,7 +123,10 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         """Fit a sequence of images or paths; an image's weight is that of its rows."""
         images = check_images(X)
         weights = check_weights(sample_weight, len(images))
-        estimator = self._check_estimator(is_weighted=weights is not None)
+        estimator = GSMDensity() if self.estimator is None else self.estimator
+        check_density(
+            estimator, "estimator", is_weighted=weights is not None, of_input=False
+        )
         check_count(self.n_levels, "n_levels")
         if self.max_samples is not None:
             check_count(self.max_samples, "max_samples")
@@ -161,18 +170,6 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         check_is_fitted(self)
         bands = np.ndindex(self.estimators_.shape)
         return np.array([f"level{level}_orientation{k}" for level, k in bands], object)
-
-    def _check_estimator(self, is_weighted: bool) -> Any:
-        estimator = GSMDensity() if self.estimator is None else self.estimator
-        if not hasattr(estimator, "score_samples"):
-            raise TypeError(
-                f"estimator must be a density, with score_samples; got {estimator!r}."
-            )
-        if is_weighted and not weight_parameters(estimator):
-            raise ValueError(
-                f"sample_weight was given, but {estimator!r} has no such parameter."
-            )
-        return estimator
 
     def _sample(
         self, images: list[Any], weights: Array | None, seed: int

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._meta import fit_weighted
 from .._typing import Array
 from .._wavelets.input import check_size, describe, read_luminance
 from .._wavelets.memory import check_memory, fits_in_memory
@@ -46,6 +47,13 @@ def sample_rows(
         out = np.empty(shape, pixels.dtype, order="F")
         samples.append(stencil.gather(subbands, pixels.shape, kept, out))
     return samples
+
+
+def fit_rows(estimator: Any, parts: Sequence[Array], weights: Array | None) -> Any:
+    """Fit an estimator to rows that are given by image, with a weight per image."""
+    if weights is not None:
+        weights = np.repeat(weights, [len(part) for part in parts])
+    return fit_weighted(estimator, np.concatenate(parts), weights)
 
 
 def score_subbands(

@@ -1,0 +1,111 @@
+"""MonotoneCDFDensity against CompressAI's EntropyBottleneck, the same model in PyTorch."""
+
+import importlib.util
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import stats
+from timing import against, ms, print_header, print_row, race
+
+from sklearn_gsm import MonotoneCDFDensity
+
+# The package's own __init__ imports much that its entropy models don't need.
+sys.modules["compressai"] = importlib.util.module_from_spec(
+    importlib.util.find_spec("compressai")
+)
+from compressai.entropy_models import EntropyBottleneck
+
+
+def masses(peer: EntropyBottleneck, X: torch.Tensor) -> torch.Tensor:
+    """Bin masses as the peer's forward pass gives them, without its quantizer."""
+    return peer.likelihood_lower_bound(peer._likelihood(X.T[:, None])[0])[:, 0].T
+
+
+def train(
+    peer: EntropyBottleneck, X: np.ndarray, batch: int, rate: float
+) -> Iterator[float]:
+    """Yield the seconds spent so far, after every 100 steps of Adam."""
+    optimizer, rows = torch.optim.Adam(peer.parameters(), rate), torch.tensor(X).float()
+    seconds = 0.0
+    while True:
+        start = time.perf_counter()
+        for _ in range(100):
+            optimizer.zero_grad()
+            chosen = rows[torch.randint(len(rows), (batch,))]
+            (-masses(peer, chosen).log().mean()).backward()
+            optimizer.step()
+        seconds += time.perf_counter() - start
+        yield seconds
+
+
+@torch.no_grad()
+def scores(peer: EntropyBottleneck, X: np.ndarray, batch: int = 1024) -> np.ndarray:
+    parts = torch.from_numpy(X).float().split(batch)
+    return torch.cat([masses(peer, part).log() for part in parts]).numpy()
+
+
+def noisy_laplace(
+    scales: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return training rows, held-out rows, and those's true mean log-density by column."""
+    rng, law = np.random.default_rng(0), stats.laplace(scale=scales)
+    X = law.rvs((2 * n, len(scales)), rng) + rng.uniform(
+        -0.5, 0.5, (2 * n, len(scales))
+    )
+    inner = -np.abs(X[n:])
+    return X[:n], X[n:], np.log(law.cdf(inner + 0.5) - law.cdf(inner - 0.5)).mean(0)
+
+
+def same_parameters() -> None:
+    X = stats.t(3, 2, [0.3, 1, 10]).rvs((20_000, 3), 0).round()
+    ours = MonotoneCDFDensity(bin_width=1, tails="exponential").fit(X)
+    peer = EntropyBottleneck(3).double().requires_grad_(False)
+    unconstrained = [H + np.log(-np.expm1(-H)) for H in ours.matrices_]
+    values = [*unconstrained, *ours.biases_, *map(np.arctanh, ours.factors_)]
+    for parameter, value in zip(
+        [*peer.matrices, *peer.biases, *peer.factors], values, strict=True
+    ):
+        parameter.copy_(torch.from_numpy(value))
+    grid = np.tile(np.arange(-500.0, 500)[:, None], 3)
+    theirs = masses(peer, torch.from_numpy(grid)).numpy()
+    error = np.abs(np.exp(ours.logpdf(grid)) / theirs - 1)[theirs > 1.1e-9].max()
+    print(f"Largest relative difference of bin masses above the floor: {error:.0e}\n")
+
+
+def fits_and_scoring() -> None:
+    print_header("Work", "EntropyBottleneck", "Its worst gap", "Ours", "Our worst gap")
+    for scales, n, batch, rate, max_steps, goal in [
+        (np.array([3.0]), 100_000, 4096, 0.01, 2000, 0),
+        (np.geomspace(0.05, 30, 192), 20_000, 256, 0.03, 4000, 0.01),
+    ]:
+        X, held_out, truth = noisy_laplace(scales, n)
+        ours = MonotoneCDFDensity(bin_width=1, n_jobs=-1)
+        [our_time] = race(partial(ours.fit, X), rounds=2)
+        torch.manual_seed(0)
+        peer = EntropyBottleneck(len(scales))
+        for steps, seconds in zip(
+            range(100, max_steps + 1, 100), train(peer, X, batch, rate), strict=False
+        ):
+            gap = (truth - scores(peer, held_out).mean(axis=0, dtype=float)).max()
+            result = f"{ms(seconds)}, {steps:,} steps", f"{gap:.4f}"
+            if gap < goal:
+                break
+        our_gap = (truth - ours.logpdf(held_out).mean(axis=0)).max()
+        print_row(
+            f"Fit {n:,} x {len(scales)}",
+            *result,
+            against(seconds, our_time),
+            f"{our_gap:.4f}",
+        )
+    calls = [partial(scores, peer, held_out, batch) for batch in (256, 1024, 4096)]
+    *theirs, our_time = race(*calls, partial(ours.score_samples, held_out), rounds=3)
+    print_row("Score those", ms(min(theirs)), "", against(min(theirs), our_time), "")
+
+
+if __name__ == "__main__":
+    same_parameters()
+    fits_and_scoring()

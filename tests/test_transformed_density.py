@@ -1,0 +1,170 @@
+"""Every bijection under one contract, and the densities that they give."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    QuantileTransformer,
+    RobustScaler,
+    StandardScaler,
+)
+
+from sklearn_gsm import (
+    DivisiveNormalizer,
+    GSMDensity,
+    MonotoneCDFDensity,
+    TransformedDensity,
+)
+
+
+class Asinh(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return np.arcsinh(X)
+
+    def inverse_transform(self, X):
+        return np.sinh(X)
+
+    def log_det_jacobian(self, X):
+        return -np.log1p(X**2).sum(axis=1) / 2
+
+
+OURS = [
+    DivisiveNormalizer("radial"),
+    DivisiveNormalizer("radial", prior="gamma", whiten=True),
+    DivisiveNormalizer("radial", prior="stable", assume_centered=True),
+    MonotoneCDFDensity(),
+    MonotoneCDFDensity(tails="exponential", output_distribution="normal"),
+    MonotoneCDFDensity(bin_width=2),
+]
+AFFINE = [
+    "passthrough",
+    StandardScaler(),
+    StandardScaler(with_std=False),
+    RobustScaler(),
+    MinMaxScaler((-3, 4)),
+    MaxAbsScaler(),
+    PCA(),
+    PCA(whiten=True),
+    make_pipeline(StandardScaler(copy=False), "passthrough", make_pipeline(PCA())),
+]
+
+
+@pytest.fixture(scope="module")
+def X():
+    X = stats.multivariate_t([5, -2], [[9, 1], [1, 0.5]], df=4, seed=0).rvs(4000)
+    X.flags.writeable = False
+    return X
+
+
+@pytest.mark.parametrize(
+    "transformer", [*OURS, MonotoneCDFDensity(output_distribution="uniform")], ids=repr
+)
+def test_the_log_jacobian_matches_a_numerical_one(X, transformer):
+    transformer, rows = clone(transformer).fit(X), np.vstack([X[:200], 2 * X[:50]])
+    columns = [
+        transformer.transform(rows + h) - transformer.transform(rows - h)
+        for h in 1e-5 * np.eye(2)
+    ]
+    expected = np.linalg.slogdet(np.stack(columns, axis=2) / 2e-5)[1]
+    assert_allclose(transformer.log_det_jacobian(rows), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("transformer", OURS, ids=repr)
+def test_near_and_far_rows_stay_distinct_and_invert(X, transformer):
+    transformer = clone(transformer).fit(X)
+    rows = np.vstack(
+        [np.zeros(2), X[:99], np.outer([-1e6, -1e3, 1e-9, 1e3, 1e6], [3, 1])]
+    )
+    output = transformer.transform(rows)
+    assert len(np.unique(output, axis=0)) == len(rows)
+    assert np.isfinite(transformer.log_det_jacobian(rows)).all()
+    assert_allclose(transformer.inverse_transform(output), rows, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        StandardScaler(),
+        *OURS[::2],
+        make_pipeline(Asinh(), PCA(whiten=True), MonotoneCDFDensity()),
+    ],
+    ids=repr,
+)
+def test_the_density_integrates_to_one_and_its_samples_follow_it(X, transformer):
+    model = TransformedDensity(transformer, GaussianMixture(2, random_state=0)).fit(X)
+    u, step = np.linspace(-12, 12, 700, retstep=True)
+    grid = np.stack(np.meshgrid(u, u, indexing="ij"), axis=2).reshape(-1, 2)
+    masses = (
+        np.exp(model.score_samples([5, -2] + np.sinh(grid)))
+        * np.cosh(grid).prod(axis=1)
+        * step**2
+    )
+    assert masses.sum() == pytest.approx(1, abs=1e-3)
+    cdf = masses.reshape(700, 700).sum(axis=1).cumsum()
+    levels = np.interp(np.arcsinh(model.sample(5000)[:, 0] - 5), u + step / 2, cdf)
+    assert stats.kstest(levels, "uniform").pvalue > 0.001
+
+
+def test_a_search_over_affine_maps_gives_equal_scores(X):
+    model = TransformedDensity("passthrough", GaussianMixture(reg_covar=0))
+    frozen = FrozenEstimator(make_pipeline(StandardScaler(), PCA(whiten=True)).fit(X))
+    search = GridSearchCV(
+        model, {"transformer": [*AFFINE, frozen]}, error_score="raise"
+    ).fit(X)
+    scores = search.cv_results_["mean_test_score"]
+    assert_allclose(scores, scores[0], rtol=1e-10)
+
+
+def test_a_gaussian_after_radial_normalization_is_the_gsm(X):
+    standard = GSMDensity.from_parameters([0, 0], np.eye(2), "gaussian")
+    radial = DivisiveNormalizer("radial", prior="student", whiten=True)
+    scores = TransformedDensity(radial, standard).fit(X).score_samples(X)
+    assert_allclose(scores, GSMDensity("student").fit(X).score_samples(X), atol=1e-3)
+
+
+def test_weights_reach_every_step_that_takes_them(X, rng):
+    weights = rng.integers(3, size=len(X))
+    model = TransformedDensity(
+        make_pipeline(Asinh(), MonotoneCDFDensity()), GSMDensity()
+    )
+    expected = clone(model).fit(X.repeat(weights, axis=0)).score_samples(X)
+    assert_allclose(
+        model.fit(X, sample_weight=weights).score_samples(X), expected, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("transformer", "density", "reason"),
+    [
+        (DivisiveNormalizer(), GSMDensity(), "method='radial'"),
+        (DivisiveNormalizer("posterior"), GSMDensity(), "method='radial'"),
+        (DivisiveNormalizer("radial", columns="center"), GSMDensity(), "columns='all'"),
+        (
+            make_pipeline(StandardScaler(), QuantileTransformer()),
+            GSMDensity(),
+            "no log_det_jacobian",
+        ),
+        (MonotoneCDFDensity(output_distribution="uniform"), GSMDensity(), "outside"),
+        (MinMaxScaler(clip=True), GSMDensity(), "clip"),
+        (PCA(1), GSMDensity(), "keeps 1 of 2"),
+        (StandardScaler(), GSMDensity(conditional=True), "conditional"),
+        (StandardScaler(), make_pipeline(PCA(), GSMDensity()), "no Jacobian"),
+    ],
+)
+def test_what_has_no_density_is_refused_with_the_reason(
+    X, transformer, density, reason
+):
+    with pytest.raises(ValueError, match=reason):
+        TransformedDensity(transformer, density).fit(X)
