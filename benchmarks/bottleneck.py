@@ -14,10 +14,13 @@ from timing import against, ms, print_header, print_row, race
 from sklearn_gsm import MonotoneCDFDensity
 
 # The package's own __init__ imports much that its entropy models don't need.
-sys.modules["compressai"] = importlib.util.module_from_spec(
-    importlib.util.find_spec("compressai")
-)
-from compressai.entropy_models import EntropyBottleneck
+package = importlib.util.module_from_spec(importlib.util.find_spec("compressai"))
+package.get_entropy_coder = lambda: "ans"
+package.available_entropy_coders = lambda: ["ans"]
+sys.modules["compressai"] = package
+EntropyBottleneck = importlib.import_module(
+    "compressai.entropy_models"
+).EntropyBottleneck
 
 
 def masses(peer: EntropyBottleneck, X: torch.Tensor) -> torch.Tensor:

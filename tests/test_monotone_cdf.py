@@ -33,7 +33,14 @@ SMOOTH = {
     "lognormal": stats.lognorm(1),
     "gennorm": stats.gennorm(0.5),
 }
-LAWS = SMOOTH | {"modes": ThreeGaussians(), "uniform": stats.uniform()}
+LAWS = SMOOTH | {
+    "modes": ThreeGaussians(),
+    "uniform": stats.uniform(),
+    "exponential": stats.expon(),
+    "pareto": stats.pareto(1.5),
+    "gamma": stats.gamma(0.5),
+    "left": stats.levy_l(),
+}
 
 
 def held_out_gap(law, n, rng):
@@ -50,6 +57,24 @@ def X(rng):
 def test_known_laws_are_recovered(rng, name):
     limit = {"modes": 0.003, "uniform": 0.015}.get(name, 0.002)
     assert abs(held_out_gap(LAWS[name], 100_000, rng)) < limit
+
+
+def test_more_layers_part_modes_that_are_far_apart(rng):
+    law = ThreeGaussians()
+    law.means = np.array([-20, 0, 20])
+    X, held_out = np.split(law.rvs((100_000, 1), rng), 2)
+    assert (
+        MonotoneCDFDensity((3,) * 8).fit(X).score(held_out)
+        > law.logpdf(held_out).mean() - 0.005
+    )
+
+
+def test_a_column_is_fitted_alike_in_any_company(rng):
+    X = rng.laplace(size=(500, 40)).round(1) * np.geomspace(0.1, 30, 40)
+    together = MonotoneCDFDensity(bin_width=1, n_jobs=2).fit(X).logpdf(X)
+    for j in (0, 17, 39):
+        alone = MonotoneCDFDensity(bin_width=1).fit(X[:, [j]])
+        assert_allclose(alone.score_samples(X[:, [j]]), together[:, j], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", SMOOTH)
@@ -83,7 +108,7 @@ def test_the_gradient_matches_finite_differences(rng, width):
         [np.zeros(22), np.eye(22), -np.eye(22)]
     )
     loss, gradient, _ = loss_and_derivatives(
-        theta, (2, 3), np.tile(bins.edges, (45, 1)), bins
+        theta, (2, 3), bins._replace(edges=np.tile(bins.edges, (45, 1)))
     )
     assert_allclose(gradient[0], (loss[1:23] - loss[23:]) / 2e-5, atol=1e-7)
 

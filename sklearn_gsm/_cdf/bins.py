@@ -23,6 +23,17 @@ class Bins(NamedTuple):
     shares: Array
     cuts: Array  # between the bins' values, where the empirical CDF is cumsum(shares)
 
+    def padded(self) -> "Bins":
+        """Add empty bins up to a round number, so that columns can share a batch."""
+        n, extra = len(self.shares), -len(self.shares) % 16
+        shares = np.pad(self.shares, (0, extra))
+        if self.lower.stop == -1:  # they tile the line
+            return self._replace(
+                edges=np.pad(self.edges, (0, extra), "edge"), shares=shares
+            )
+        edges = np.pad(self.edges.reshape(2, n), [(0, 0), (0, extra)], "edge").ravel()
+        return Bins(edges, slice(n + extra), slice(n + extra, None), shares, self.cuts)
+
 
 def make_bins(values: Array, weights: Array, width: float | None) -> Bins:
     """Group sorted distinct values, so that the groups' likelihood is about theirs.

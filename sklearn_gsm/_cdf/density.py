@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -31,7 +30,7 @@ from .._robust import center_and_scale
 from .._typing import Array, Seed
 from .coding import ProbabilityTable, probability_table
 from .column import ColumnLaw
-from .fitting import fit_column
+from .fitting import Settings, fit_columns
 from .outputs import OUTPUTS
 from .scores import ScoreTable
 
@@ -60,7 +59,8 @@ class MonotoneCDFDensity(
     Parameters
     ----------
     filters : sequence of int, default=(3, 3, 3, 3)
-        Widths of the hidden layers. Each layer can make one valley between modes.
+        Widths of the hidden layers. Each layer can make one shallow valley between
+        modes, so many modes or far-apart ones need more layers.
     bin_width : float, optional
         The step of a quantizer. If given, the density that is fitted and scored is
         convolved with uniform noise of this width: at ``x`` it is the mass of
@@ -77,7 +77,7 @@ class MonotoneCDFDensity(
     max_iter : int, default=2000
         The most steps.
     n_jobs : int, optional
-        How many columns are fitted at once. Results don't change.
+        How many batches of columns are worked on at once. Results don't change.
     random_state : int or RandomState, optional
         Fixes the rows that ``sample`` draws. The fit uses no random numbers.
     verbose : bool, default=False
@@ -92,7 +92,8 @@ class MonotoneCDFDensity(
     factors_ : list of ndarray of shape (n_features, n_out, 1)
         ``a``, for each layer but the last.
     centers_, scales_ : ndarray of shape (n_features,)
-        Each column's median, and half its interquartile range.
+        Each column's median, and half its interquartile range; or for a one-sided
+        column, its edge and a small step from that, which make the asinh a logarithm.
     spike_weights_ : ndarray of shape (n_features,)
         The share of each column's spike, beside the network's; 0 if it has none.
     tails_ : ndarray of shape (n_features,)
@@ -154,26 +155,28 @@ class MonotoneCDFDensity(
         check_stopping_rule(self.tol, self.max_iter)
         self._output = choose(OUTPUTS, self.output_distribution, "output_distribution")
         self._bin_width = self.bin_width
-        fit = partial(
-            fit_column,
-            filters=self.filters,
-            heavy_options=choose(_HEAVY_OPTIONS, self.tails, "tails"),
-            bin_width=self.bin_width,
-            tol=self.tol,
-            max_iter=self.max_iter,
+        heavy_options = choose(_HEAVY_OPTIONS, self.tails, "tails")
+        settings = Settings(
+            self.filters, heavy_options, self.bin_width, self.tol, self.max_iter
         )
         rows, weights = check_training_rows(self, X, sample_weight)
 
         _, scales = center_and_scale(rows, weights)
-        tasks = [(rows[:, j], weights, scale) for j, scale in enumerate(scales)]
-        fits = map_tasks(
-            fit,
+        groups = np.array_split(np.arange(len(scales)), 2 * -(-len(scales) // 32))
+        tasks = [
+            (rows[:, g[0] : g[-1] + 1], weights, scales[g], settings)
+            for g in groups
+            if len(g)
+        ]
+        batches = map_tasks(
+            fit_columns,
             tasks,
             self.n_jobs,
-            prefer="processes",
+            prefer="threads",
             verbose=self.verbose,
-            unit="column",
+            unit="batch",
         )
+        fits = [fit for batch in batches for fit in batch]
         laws, n_iters, converged = zip(*fits, strict=True)
         self._store(laws)
         self.n_iter_, self.converged_ = max(n_iters), all(converged)

@@ -1,4 +1,4 @@
-"""Damped Fisher scoring of several networks at once on one column's bins."""
+"""Damped Fisher scoring of many networks at once, each on its column's bins."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,19 +14,29 @@ from .network import log_mass, logits_and_jacobian, unpack
 _RIDGE = 0.3
 # Steps between judgements of progress. Single steps often gain nothing.
 _ROUND = 10
+_AT_ONCE = 16
+
+
+class Entrant(NamedTuple):
+    """A network to fit. Its handicap, in nats over all rows, is added to its loss."""
+
+    start: Array
+    handicap: float
+    bins: Bins
+    n_rows: float
 
 
 class Winner(NamedTuple):
-    """The best of the networks that were fitted."""
+    """The best of the networks that were fitted to one column."""
 
-    start: int
+    entrant: int
     theta: Array
     n_iter: int
     converged: bool
 
 
 def loss_and_derivatives(
-    theta: Array, filters: Sequence[int], edges: Array, bins: Bins
+    theta: Array, filters: Sequence[int], bins: Bins
 ) -> tuple[Array, Array, Array]:
     """Return each network's mean negative log-mass, its gradient and its curvature.
 
@@ -34,74 +44,99 @@ def loss_and_derivatives(
     the network's Jacobian, which at a good fit is the Fisher information. The outer
     product of the scores is the same there, but far too large wherever the fit is poor.
     """
-    values, jacobian = logits_and_jacobian(unpack(theta, filters), edges)
+    values, jacobian = logits_and_jacobian(unpack(theta, filters), bins.edges)
     lower, upper = values[:, bins.lower], values[:, bins.upper]
     ratio = 1 / np.expm1(np.clip(upper - lower, 1e-12, 600))
     across = jacobian[..., bins.upper] - jacobian[..., bins.lower]
 
     # The log-mass has one term for each edge, and one for the gap between them.
-    as_lower, as_upper = np.zeros((2, edges.shape[1]))
-    as_lower[bins.lower] = as_upper[bins.upper] = bins.shares
+    as_lower, as_upper = np.zeros((2, *values.shape))
+    as_lower[:, bins.lower] = as_upper[:, bins.upper] = bins.shares
     below, above = expit(values), expit(-values)
     gradient = jacobian @ (as_lower * below - as_upper * above)[..., None]
     gradient -= across @ (bins.shares * ratio)[..., None]
     jacobian *= np.sqrt((as_lower + as_upper) * below * above)[:, None]
     across *= np.sqrt(bins.shares * ratio * (1 + ratio))[:, None]
     curvature = jacobian @ jacobian.swapaxes(1, 2) + across @ across.swapaxes(1, 2)
-    return -log_mass(lower, upper) @ bins.shares, gradient[..., 0], curvature
+    loss = -(log_mass(lower, upper) * bins.shares).sum(axis=1)
+    return loss, gradient[..., 0], curvature
 
 
-def fit_networks(
-    starts: Array,
-    handicaps: Array,
+def race(
+    heats: Sequence[Sequence[Entrant]],
     filters: Sequence[int],
-    edges: Array,
-    bins: Bins,
-    *,
-    n_rows: float,
     tol: float,
     max_iter: int,
-) -> Winner:
-    """Race networks from ``starts``, each with its own row of ``edges``.
+) -> list[Winner]:
+    """Fit each column's entrants, which all have equally many bins; return its best.
 
-    A network's handicap, in nats over all rows, is added to its loss. It leaves the
-    race when it stops gaining, or when it gains too slowly to catch up.
+    A network leaves the race when it stops gaining, or gains too slowly to catch up.
     """
-    ridge, identity = _RIDGE / n_rows, np.eye(starts.shape[1])
+    batch = _Batch([entrant for heat in heats for entrant in heat], filters)
+    sizes = list(map(len, heats))
+    firsts = np.cumsum([0, *sizes[:-1]])
+    active, n_iter = np.arange(sum(sizes)), np.zeros(sum(sizes), int)
+    while len(active) and (done := n_iter.max()) < max_iter:
+        earlier, n_steps = batch.loss.copy(), min(_ROUND, max_iter - done)
+        # A few networks at a time stay in cache.
+        for which in np.array_split(active, -(-len(active) // _AT_ONCE)):
+            for _ in range(n_steps):
+                batch.step(which)
+        n_iter[active] += n_steps
+        if n_steps == _ROUND:
+            behind = batch.loss - np.repeat(
+                np.minimum.reduceat(batch.loss, firsts), sizes
+            )
+            enough = np.maximum(np.maximum(tol, 0.2 / batch.n_rows), behind / 10)
+            active = np.flatnonzero(earlier - batch.loss > enough)
+    winners = []
+    for first, size in zip(firsts, sizes, strict=True):
+        own = slice(first, first + size)
+        best = int(batch.loss[own].argmin())
+        steps = int(n_iter[own].max())
+        winners.append(
+            Winner(best, batch.theta[first + best], steps, first + best not in active)
+        )
+    return winners
 
-    def evaluate(theta: Array, which: Array) -> tuple[Array, Array, Array]:
-        loss, gradient, fisher = loss_and_derivatives(
-            theta, filters, edges[which], bins
-        )
-        drift = theta - starts[which]
-        loss += ridge / 2 * (drift**2).sum(axis=1) + handicaps[which] / n_rows
-        return loss, gradient + ridge * drift, fisher
 
-    active = np.arange(len(starts))
-    theta, damping = starts.copy(), np.full(len(starts), 1e-2)
-    loss, gradient, fisher = evaluate(theta, active)
-    earlier = loss.copy()
-    for n_iter in range(1, max_iter + 1):
-        curvature = fisher[active] + (ridge + damping[active, None, None]) * identity
-        curvature *= 1 + 1e-12 * identity  # outliers make some entries huge
-        step = np.linalg.solve(curvature, gradient[active, :, None])[..., 0]
-        trial = theta[active] - step / np.maximum(
-            np.abs(step).max(1, keepdims=True) / 2, 1
+class _Batch:
+    """Networks in mid-fit, each with its own damping."""
+
+    def __init__(self, entrants: Sequence[Entrant], filters: Sequence[int]) -> None:
+        starts, handicaps, bins, n_rows = zip(*entrants, strict=True)
+        self.starts, self.n_rows = np.array(starts), np.array(n_rows)
+        self.handicaps, self.ridges = handicaps / self.n_rows, _RIDGE / self.n_rows
+        edges, shares = [each.edges for each in bins], [each.shares for each in bins]
+        self.bins = bins[0]._replace(edges=np.array(edges), shares=np.array(shares))
+        self.filters, self.theta = filters, self.starts.copy()
+        self.damping = np.full(len(starts), 1e-2)
+        self.loss, self.gradient, self.fisher = self._evaluate(
+            self.theta, np.arange(len(starts))
         )
-        results = evaluate(trial, active)
-        is_better = results[0] < loss[active]
-        for kept, new in zip(
-            (theta, loss, gradient, fisher), (trial, *results), strict=True
-        ):
-            kept[active[is_better]] = new[is_better]
-        damping[active] = np.maximum(
-            damping[active] * np.where(is_better, 1 / 3, 4), 1e-9
+
+    def step(self, which: Array) -> None:
+        """Try a step for these networks, and keep it where it lowers the loss."""
+        curvature = self.fisher[which]
+        diagonal = np.einsum("nii->ni", curvature)
+        diagonal += (self.ridges + self.damping)[which, None]
+        diagonal *= 1 + 1e-12  # outliers make some entries huge
+        step = np.linalg.solve(curvature, self.gradient[which, :, None])[..., 0]
+        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / 2, 1)
+        trial = self.theta[which] - step
+        results = self._evaluate(trial, which)
+        is_better = results[0] < self.loss[which]
+        state = self.theta, self.loss, self.gradient, self.fisher
+        for kept, new in zip(state, (trial, *results), strict=True):
+            kept[which[is_better]] = new[is_better]
+        damping = self.damping[which] * np.where(is_better, 1 / 3, 4)
+        self.damping[which] = np.maximum(damping, 1e-9)
+
+    def _evaluate(self, theta: Array, which: Array) -> tuple[Array, Array, Array]:
+        bins = self.bins._replace(
+            edges=self.bins.edges[which], shares=self.bins.shares[which]
         )
-        if n_iter % _ROUND == 0:
-            gain, earlier = earlier - loss, loss.copy()
-            enough = np.maximum(max(tol, 0.2 / n_rows), (loss - loss.min()) / 10)
-            active = np.flatnonzero(gain > enough)
-            if not len(active):
-                break
-    best = int(loss.argmin())
-    return Winner(best, theta[best], n_iter, best not in active)
+        loss, gradient, fisher = loss_and_derivatives(theta, self.filters, bins)
+        drift, ridges = theta - self.starts[which], self.ridges[which]
+        loss += ridges / 2 * (drift**2).sum(axis=1) + self.handicaps[which]
+        return loss, gradient + ridges[:, None] * drift, fisher

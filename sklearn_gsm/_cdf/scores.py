@@ -11,8 +11,8 @@ from .column import ColumnLaw
 
 _N_PIECES = 2048
 _TOLERANCE = 1e-8
-# The table spans these logits of the CDF, but no more than so many scales.
-_LOGITS, _MAX_SCALES = np.array([-12.0, 12.0]), 40
+# The table spans these logits of the CDF, but no more than so many middle ranges.
+_LOGITS, _MAX_RANGES = np.array([-12.0, -1, 1, 12]), 20
 
 
 class ScoreTable:
@@ -28,10 +28,9 @@ class ScoreTable:
             if bin_width
             else law.log_density
         )
-        reach = _MAX_SCALES * law.scale
-        start, stop = np.clip(
-            invert(law, _LOGITS) - law.center, -reach, reach
-        ) + np.array([-half, half])
+        least, low, high, most = invert(law, _LOGITS) - law.center
+        reach = _MAX_RANGES * max(high - low, law.scale)
+        start, stop = max(least, low - reach) - half, min(most, high + reach) + half
         step = max(stop - start, law.scale) / _N_PIECES
         knots = knots_for(start, stop, step)
         self._cubic = Cubic(self._exact(law.center + knots), start, step)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logit
 
 from .._typing import Array
-from .network import Layer, log_mass, pack
+from .network import Layer, pack
 
 _N_CUTS, _N_PLACES = 64, 21
 _WIDTHS = np.array([0.05, 0.1, 0.2, 0.4, 0.8, 1.6])
@@ -39,9 +39,10 @@ def shaped_start(cuts: Array, shares: Array, filters: Sequence[int]) -> Array:
         x = (h - place) / width
         bent = x + factor * np.tanh(x)
         slope, intercept = _best_line(bent, below)
-        edges = np.pad(slope * bent + intercept, [(0, 0), (1, 1)])
-        edges[:, 0], edges[:, -1] = -np.inf, np.inf
-        best = np.argmax(log_mass(edges[:, :-1], edges[:, 1:]) @ masses)
+        cdf = 1 / (1 + np.exp(np.minimum(-intercept - slope * bent, 300)))
+        best = np.argmax(
+            np.log(np.abs(np.diff(cdf, prepend=0, append=1)) + 1e-16) @ masses
+        )
         bends.append((place[best, 0], width[best, 0], factor[best, 0]))
         h = bent[best]
     return _assemble(bends, *_best_line(h, below), filters, 0.1)
