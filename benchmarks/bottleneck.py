@@ -1,4 +1,4 @@
-"""MonotoneCDFDensity against CompressAI's EntropyBottleneck, the same model in PyTorch."""
+"""MonotoneCDFDensity against CompressAI's EntropyBottleneck, its PyTorch twin."""
 
 import importlib.util
 import sys
@@ -54,7 +54,7 @@ def scores(peer: EntropyBottleneck, X: np.ndarray, batch: int = 1024) -> np.ndar
 def noisy_laplace(
     scales: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return training rows, held-out rows, and those's true mean log-density by column."""
+    """Return training and held-out rows, and the true held-out score by column."""
     rng, law = np.random.default_rng(0), stats.laplace(scale=scales)
     X = law.rvs((2 * n, len(scales)), rng) + rng.uniform(
         -0.5, 0.5, (2 * n, len(scales))

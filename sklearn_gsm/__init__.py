@@ -16,7 +16,9 @@ from ._gsm.priors.families import (
     StudentPrior,
 )
 from ._gsm.priors.nonparametric import NonparametricPrior
+from ._images.image_density import ImageDensity
 from ._images.subband_model import SubbandModel
+from ._wavelets.context import Context
 from ._wavelets.locations import RowLocations
 from ._wavelets.neighborhoods import WaveletNeighborhoods
 from ._wavelets.pyramid import SteerablePyramid
@@ -25,11 +27,13 @@ from ._wavelets.stencil import Neighborhood
 __version__ = "0.1.0"
 
 __all__ = [
+    "Context",
     "DivisiveNormalizer",
     "GSMDensity",
     "GammaPrior",
     "GaussianPrior",
     "GeneralizedLaplacePrior",
+    "ImageDensity",
     "LogNormalPrior",
     "MonotoneCDFDensity",
     "Neighborhood",

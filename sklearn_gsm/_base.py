@@ -40,6 +40,16 @@ class KeepsPrecisionMixin(TransformerMixin):
         return tags
 
 
+class ImageInputMixin:
+    """Tags an estimator whose samples are images."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
 def all_or_nothing(fit: Method) -> Method:
     """Make a ``fit`` that raises leave its estimator unfitted."""
 
@@ -55,9 +65,11 @@ def all_or_nothing(fit: Method) -> Method:
     return cast(Method, guarded)
 
 
-def check_count(value: Any, name: str, minimum: int = 1) -> None:
-    """Refuse anything but an integer of at least ``minimum``."""
-    check_scalar(value, name, Integral, min_val=minimum)
+def check_count(
+    value: Any, name: str, minimum: int = 1, maximum: int | None = None
+) -> None:
+    """Refuse anything but an integer within these limits."""
+    check_scalar(value, name, Integral, min_val=minimum, max_val=maximum)
 
 
 def check_positive(value: Any, name: str) -> None:

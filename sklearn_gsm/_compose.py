@@ -5,12 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._base import MeanScoreMixin, all_or_nothing, check_weights
+from ._base import MeanScoreMixin, all_or_nothing, check_weights, draw_seed
 from ._jacobians import check_step, log_jacobian_of, steps_of, transform_with_jacobian
 from ._meta import check_density, fit_weighted, is_conditional, weight_parameters
+from ._robust import center_and_scale
+from ._spike import Spike, find_spike
 from ._typing import Array
 
 
@@ -26,6 +29,9 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
 
     It adds the transformer's log-Jacobian, which a Pipeline doesn't. Scores therefore
     compare between transformers, and a search over them is fair.
+
+    Rows that sit on one point get a spike in the input's own units, and the steps see
+    only the others. Drop constant columns first: their density has no natural scale.
 
     Parameters
     ----------
@@ -80,9 +86,15 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         transformer = clone(self.transformer, safe=False)
         for step in steps_of(transformer):
             check_step(step)
-        # A copy, since steps may work in place; float64, since they may not upcast.
-        rows = validate_data(self, X, dtype=np.float64, copy=True)
-        weights = check_weights(sample_weight, len(rows))
+        values, rows = self._check_rows(X, reset=True)
+        weights = check_weights(sample_weight, len(values))
+        self._spike = _spike_of(
+            values, np.ones(len(values)) if weights is None else weights
+        )
+        if self._spike:
+            is_rest = np.ones(len(values), bool)
+            is_rest[self._spike.nearby(values, 1)] = False
+            rows, weights = rows[is_rest], None if weights is None else weights[is_rest]
         for step in steps_of(transformer):
             fit_weighted(step, rows, weights if weight_parameters(step) else None)
             log_jacobian_of(step)  # refuses a PCA that has dropped dimensions
@@ -94,9 +106,10 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log-density of each row, in nats."""
         check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, copy=True, reset=False)
+        values, rows = self._check_rows(X, reset=False)
         output, log_jacobian = transform_with_jacobian(self.transformer_, rows)
-        return self.density_.score_samples(output) + log_jacobian
+        scores = self.density_.score_samples(output) + log_jacobian
+        return self._spike.mix_into(scores, values) if self._spike else scores
 
     @available_if(_can_sample)
     def sample(self, n_samples: int = 1, **options: Any) -> Array:
@@ -107,4 +120,23 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             rows = rows[0]
         for step in reversed(list(steps_of(self.transformer_))):
             rows = step.inverse_transform(rows)
-        return np.asarray(rows)
+        rows = np.array(rows)
+        rng = check_random_state(
+            options.get("random_state", getattr(self.density_, "random_state", None))
+        )
+        # A generator of its own, since the density has drawn from the same seed.
+        own = np.random.RandomState(draw_seed(rng))
+        return self._spike.mix_into_sample(rows, own) if self._spike else rows
+
+    def _check_rows(self, X: Any, reset: bool) -> tuple[Array, Any]:
+        """Return the values, and a copy with their names that steps may overwrite."""
+        values = validate_data(self, X, dtype=np.float64, reset=reset)
+        is_named = hasattr(self, "feature_names_in_") and hasattr(X, "astype")
+        return values, X.astype(np.float64).copy() if is_named else values.copy()
+
+
+def _spike_of(X: Array, weights: Array) -> Spike | None:
+    X, weights = X[weights > 0], weights[weights > 0]
+    return find_spike(
+        X, weights, *center_and_scale(X, weights), any_tie_at_center=False
+    )

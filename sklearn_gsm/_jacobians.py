@@ -90,7 +90,11 @@ def _pca_log_jacobian(pca: PCA) -> float:
     if not pca.explained_variance_.min() > np.finfo(float).eps ** 2 * max(
         1, 1e6 * pca.explained_variance_.max()
     ):
-        _refuse(pca, "it would whiten an axis that has no variance")
+        _refuse(
+            pca,
+            "it would whiten an axis of next to no variance. Put a "
+            "StandardScaler before it, or drop dependent columns",
+        )
     return -np.log(pca.explained_variance_).sum() / 2
 
 

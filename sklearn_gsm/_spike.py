@@ -46,6 +46,12 @@ class Spike:
         below = np.logaddexp(log_expit(logits), odds + log_ndtr(own))
         return below - np.logaddexp(log_expit(-logits), odds + log_ndtr(-own))
 
+    def mix_into_sample(self, X: Array, rng: np.random.RandomState) -> Array:
+        """Turn a sample of the rest into one of the mixture, in place."""
+        own = rng.random_sample(len(X)) < self.weight
+        X[own] = rng.normal(self.location, self.width, X[own].shape)
+        return X
+
     def knots(self) -> Array:
         """Values that span the spike, for one column."""
         return self.location + self.width * np.linspace(-8, 8, 33)
@@ -88,7 +94,10 @@ def find_spike(
     second, first = np.partition(totals, -2)[-2:]
     if first >= 4 * second:
         point = X[np.argmax(keys == distinct[totals.argmax()])]
-        return spike_at(point, X, weights, scale)
+        share, is_central = first / totals.sum(), (np.abs(point - center) < scale).all()
+        # A few equal rows far out do a fit no harm, and should stay outliers.
+        if is_central or share >= 0.2 or (share >= 0.01 and first >= 10):
+            return spike_at(point, X, weights, scale)
     enough = min(2 * totals.mean(), max(0.05 * totals.sum(), 2))
     if any_tie_at_center and totals[distinct == 0].sum() >= enough:
         return spike_at(center, X, weights, scale)

@@ -260,3 +260,18 @@ def test_the_histogram_of_radii_keeps_the_mean_log_density(rng):
     assert len(radii.log_r2) < 400
     binned = prior.radial(radii.log_r2, 5).log_density
     assert np.average(binned, weights=radii.counts) == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize("n_copies", [4, 100])
+def test_a_repeated_sentinel_stays_an_outlier(rng, n_copies):
+    X = np.vstack([draw(rng, 1500, 3, "student", 4), np.full((n_copies, 3), -9999)])
+    assert GSMDensity().fit(X).tail_probability(X[-1:]) < 0.003
+
+
+@pytest.mark.parametrize("prior", ["nonparametric", "student", "gaussian"])
+def test_more_columns_than_rows_leave_room_for_new_rows(rng, prior):
+    X, held_out = np.split(rng.normal(size=(500, 200)), [50])
+    assert (
+        GSMDensity(prior).fit(X).score(held_out)
+        > 1.2 * stats.norm.logpdf(held_out).sum(axis=1).mean()
+    )

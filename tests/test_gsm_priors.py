@@ -211,3 +211,12 @@ def test_bad_priors_are_named(rng):
         StablePrior(2.1)
     with pytest.raises(ValueError, match="log_z2 must increase"):
         NonparametricPrior([1, 0], [1, 1])
+
+
+@pytest.mark.parametrize(
+    "law", [stats.pareto(8), stats.uniform(0.5, 1)], ids=["pareto", "uniform"]
+)
+def test_a_distribution_with_an_edge_matches_quadrature(law):
+    for x in (0, 3, 10):
+        expected = law.expect(lambda z, x=x: stats.norm.pdf(x, scale=z), epsabs=0)
+        assert standard(law).score([[x]]) == pytest.approx(np.log(expected), abs=1e-6)

@@ -38,7 +38,7 @@ LAWS = SMOOTH | {
     "uniform": stats.uniform(),
     "exponential": stats.expon(),
     "pareto": stats.pareto(1.5),
-    "gamma": stats.gamma(0.5),
+    "gamma": stats.gamma(0.2),
     "left": stats.levy_l(),
 }
 
@@ -296,3 +296,14 @@ def test_quantized_coefficients_are_coded_exactly_and_near_their_code_length():
     assert (decoded == integers).all()
     bits = model.code_length(integers * model.bin_width).sum()
     assert 32 * len(words) == pytest.approx(bits, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("scale", "share"), [(100, 0.1), (30, 0.3), (4, 0.5), (1.5, 0.3)]
+)
+def test_mostly_zero_integers_cost_their_entropy(rng, scale, share):
+    X = rng.normal(0, scale, (50_000, 1)).round() * (rng.random((50_000, 1)) < share)
+    entropy = stats.entropy(np.unique(X, return_counts=True)[1], base=2)
+    assert MonotoneCDFDensity(bin_width=1).fit(X).code_length(
+        X
+    ).mean() == pytest.approx(entropy, abs=0.02)

@@ -22,7 +22,14 @@ def test_the_public_namespace_is_pinned():
         *("GSMDensity", "DivisiveNormalizer", "MonotoneCDFDensity", "SubbandModel"),
         *("GammaPrior", "GaussianPrior", "LogNormalPrior", "NonparametricPrior"),
         *("GeneralizedLaplacePrior", "Prior", "StablePrior", "StudentPrior"),
-        *("ProbabilityTable", "TransformedDensity", "datasets", "metrics"),
+        *(
+            "ProbabilityTable",
+            "TransformedDensity",
+            "Context",
+            "ImageDensity",
+            "datasets",
+            "metrics",
+        ),
     }
 
 

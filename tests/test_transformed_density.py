@@ -1,6 +1,7 @@
 """Every bijection under one contract, and the densities that they give."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -107,7 +108,7 @@ def test_the_density_integrates_to_one_and_its_samples_follow_it(X, transformer)
     u, step = np.linspace(-12, 12, 700, retstep=True)
     grid = np.stack(np.meshgrid(u, u, indexing="ij"), axis=2).reshape(-1, 2)
     masses = (
-        np.exp(model.score_samples([5, -2] + np.sinh(grid)))
+        np.exp(model.score_samples(np.sinh(grid) + np.array([5, -2])))
         * np.cosh(grid).prod(axis=1)
         * step**2
     )
@@ -168,3 +169,26 @@ def test_what_has_no_density_is_refused_with_the_reason(
 ):
     with pytest.raises(ValueError, match=reason):
         TransformedDensity(transformer, density).fit(X)
+
+
+@pytest.mark.parametrize("transformer", [StandardScaler(), *OURS[::3]], ids=repr)
+def test_zero_rows_score_the_same_under_every_transformer(X, transformer):
+    rows = np.vstack([X, np.zeros((1000, 2))])
+    model = TransformedDensity(transformer, GSMDensity("student", random_state=0)).fit(
+        rows
+    )
+    plain = TransformedDensity("passthrough", GaussianMixture()).fit(rows)
+    assert model.score(rows[-1:]) == pytest.approx(plain.score(rows[-1:]))
+    assert np.mean(np.abs(model.sample(5000)).max(axis=1) < 1e-6) == pytest.approx(
+        0.2, abs=0.02
+    )
+
+
+def test_steps_see_the_names_of_a_frame(X):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = TransformedDensity(
+        FrozenEstimator(StandardScaler().fit(frame)), GSMDensity()
+    )
+    assert model.fit(frame).score(frame) == pytest.approx(
+        GSMDensity().fit(X).score(X), abs=1e-4
+    )

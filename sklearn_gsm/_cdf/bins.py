@@ -35,14 +35,17 @@ class Bins(NamedTuple):
         return Bins(edges, slice(n + extra), slice(n + extra, None), shares, self.cuts)
 
 
-def make_bins(values: Array, weights: Array, width: float | None) -> Bins:
+def make_bins(
+    values: Array, weights: Array, width: float | None, floor: float = _RESOLUTION
+) -> Bins:
     """Group sorted distinct values, so that the groups' likelihood is about theirs.
 
     Without a ``width`` the intervals tile the line. With one, a lone value's interval
     has that width, and a group's has the variance of its members' intervals together.
-    For values on a lattice of that step, it is exactly their union.
+    For values on a lattice of that step, it is exactly their union. Values that are
+    within ``floor`` of each other are never parted.
     """
-    first = _group_starts(values, weights)
+    first = _group_starts(values, weights, floor)
     last = np.append(first[1:], len(values)) - 1
     shares = np.add.reduceat(weights, first) / weights.sum()
     low, high = values[first], values[last]
@@ -58,9 +61,9 @@ def make_bins(values: Array, weights: Array, width: float | None) -> Bins:
     return Bins(edges, slice(n), slice(n, None), shares, cuts)
 
 
-def _group_starts(values: Array, weights: Array) -> Array:
+def _group_starts(values: Array, weights: Array, floor: float) -> Array:
     """Cut at quantiles, evenly spaced and then denser in the tails."""
-    is_apart = np.diff(values) > _RESOLUTION * (1 + np.abs(values[1:]))
+    is_apart = np.diff(values) > floor + _RESOLUTION * np.abs(values[1:])
     allowed = np.flatnonzero(is_apart)
     if len(allowed) > _N_EVEN:
         total = weights.sum()

@@ -52,9 +52,9 @@ class MonotoneCDFDensity(
 
     Unlike the paper's, the network sees the column less its median and over half its
     interquartile range, and may have an ``asinh`` before it. It is fitted by Fisher
-    scoring on some 200 bins, with a weak pull toward its start. Without a
-    ``bin_width``, a value that is repeated far more often than any other, such as an
-    exact zero, gets a narrow spike of its own.
+    scoring on some 200 bins, with a weak pull toward its start. A value that is
+    repeated far more often than any other, such as an exact zero, gets a narrow spike
+    of its own; with a ``bin_width``, only if the tails may be heavy.
 
     Parameters
     ----------
@@ -183,7 +183,8 @@ class MonotoneCDFDensity(
         if not self.converged_:
             warnings.warn(
                 f"The fit of column {converged.index(False)} reached "
-                f"max_iter={self.max_iter}. Raise max_iter or tol.",
+                f"max_iter={self.max_iter}. Raise max_iter or tol, or if its modes are "
+                "far apart, add layers to filters.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

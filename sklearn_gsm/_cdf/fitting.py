@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from .._robust import quantiles, tally
 from .._spike import Spike, find_spike
 from .._typing import Array
-from .bins import Bins, make_bins
+from .bins import make_bins
 from .column import ColumnLaw, warp
 from .fisher import Entrant, race
 from .network import unpack
@@ -70,57 +71,76 @@ def _candidates(
     """Yield each first stage, as a law without layers, with each network's start."""
     # From here on, weights and repeated rows are the same input.
     values, weights = tally(column, weights)
-    spike, width, filters = None, settings.bin_width, settings.filters
-    if width is None:  # bins have bounded likelihoods, and need no spike
-        spike, values, weights = _split_spike(values, weights, rough_scale)
+    width, filters, may_be_heavy = (
+        settings.bin_width,
+        settings.filters,
+        True in settings.heavy_options,
+    )
+    spike = None
+    if width is None or may_be_heavy:
+        spike, values, weights = _split_spike(values, weights, rough_scale, width)
     center, scale = _center_and_scale(values, weights, rough_scale, width)
-    bins = make_bins((values - center) / scale, weights, width and width / scale)
-    n_rows = weights.sum()
-
-    for (shift, unit, is_heavy), handicap in _stages(bins, n_rows, settings):
-        law = ColumnLaw(center + scale * shift, scale * unit, is_heavy, [], spike)
-        cuts, edges = (
-            warp((u - shift) / unit, is_heavy) for u in (bins.cuts, bins.edges)
+    stages = [
+        (
+            ColumnLaw(center, scale, is_heavy, [], spike),
+            0 if is_heavy else _LIGHT_TAIL_HANDICAP,
         )
-        shares, padded = bins.shares, bins._replace(edges=edges).padded()
-        yield law, Entrant(plain_start(cuts, shares, filters), handicap, padded, n_rows)
-        if len(cuts) > 4 and not shift:
+        for is_heavy in settings.heavy_options
+    ]
+    edge = _edge(values, weights) if may_be_heavy and width is None else None
+    if edge is None:
+        origin, bins = (
+            center,
+            make_bins((values - center) / scale, weights, width and width / scale),
+        )
+    else:
+        origin, floor = edge, 1e-13 * abs(edge) / scale + 1e-100
+        bins = make_bins((values - edge) / scale, weights, None, floor)
+        # Centred on the edge, the asinh is a logarithm from the fifth bin on.
+        step = scale * np.sort(np.abs(bins.cuts))[:5].max(initial=floor)
+        stages.append((ColumnLaw(edge, step, True, [], spike), _ANCHORED_HANDICAP))
+
+    for law, handicap in stages:
+        shift, unit = (law.center - origin) / scale, law.scale / scale
+        cuts, edges = (
+            warp((u - shift) / unit, law.is_heavy) for u in (bins.cuts, bins.edges)
+        )
+        entrant = partial(
+            Entrant, bins=bins._replace(edges=edges).padded(), n_rows=weights.sum()
+        )
+        yield law, entrant(plain_start(cuts, bins.shares, filters), handicap)
+        if len(cuts) > 4:
             handicap += _SHAPED_HANDICAP_PER_LAYER * len(filters)
-            yield (
-                law,
-                Entrant(shaped_start(cuts, shares, filters), handicap, padded, n_rows),
-            )
+            yield law, entrant(shaped_start(cuts, bins.shares, filters), handicap)
 
 
-def _stages(
-    bins: Bins, n_rows: float, settings: Settings
-) -> Iterator[tuple[tuple[float, float, bool], float]]:
-    """Yield the shift, unit and asinh flag of a standardized column, and a handicap."""
-    for is_heavy in settings.heavy_options:
-        yield (0.0, 1.0, is_heavy), 0.0 if is_heavy else _LIGHT_TAIL_HANDICAP
-    if (
-        True in settings.heavy_options
-        and settings.bin_width is None
-        and len(bins.cuts) > 20
-    ):
-        # Centred on the edge of a one-sided column, the asinh is its logarithm.
-        below = np.cumsum(bins.shares)[:-1]
-        low, high = np.interp([0.02, 0.98], below, bins.cuts)
-        if max(high, -low) > 2.5 * min(high, -low):
-            edge, inner = bins.cuts[[0, 4] if high > -low else [-1, -5]]
-            yield (edge, abs(inner - edge), True), _ANCHORED_HANDICAP
+def _edge(values: Array, weights: Array) -> float | None:
+    """The extreme value on the short side of a one-sided column."""
+    low, median, high = quantiles(values, weights, [0.02, 0.5, 0.98])
+    below, above = median - low, high - median
+    if len(values) <= 20 or max(below, above) <= 2.5 * min(below, above):
+        return None
+    return values[0] if below < above else values[-1]
 
 
 def _split_spike(
-    values: Array, weights: Array, rough_scale: float
+    values: Array, weights: Array, rough_scale: float, width: float | None
 ) -> tuple[Spike | None, Array, Array]:
     rows, median = values[:, None], quantiles(values, weights, [0.5])
     spike = find_spike(
         rows, weights, median, np.array([rough_scale]), any_tie_at_center=False
     )
-    if spike:
-        rows, weights = spike.remove(rows, weights)
-    return spike, rows[:, 0], weights
+    if spike is None:
+        return None, values, weights
+    others, rest = spike.remove(rows, weights)
+    if width is None:
+        return spike, others[:, 0], rest
+    # Bins can't collapse. But a lone tall one among many is beyond the network, so the
+    # spike takes what it has over the next tallest.
+    if rest.max() > 0.15 * rest.sum() or np.diff(values).min() < 0.99 * width:
+        return None, values, weights
+    clipped = np.minimum(weights, rest.max())
+    return replace(spike, weight=1 - clipped.sum() / weights.sum()), values, clipped
 
 
 def _center_and_scale(

@@ -40,7 +40,7 @@ class ScoreTable:
         is_rough = ~(errors < _TOLERANCE)
         if law.spike:
             is_rough |= (
-                np.abs(law.center + middles - law.spike.location)
+                np.abs(np.abs(law.center + middles - law.spike.location) - half)
                 < step + 40 * law.spike.width
             )
         is_rough = np.convolve(is_rough, np.ones(3)) > 0  # and their neighbours

@@ -23,9 +23,9 @@ from .model import Mixture, marginalize
 from .radial import log_radii
 from .radii import Histogram
 from .rows import Rows
-from .whitening import bordered
+from .whitening import bordered, quickest_type
 
-_RIDGE = 3.0
+_RIDGE_PER_COLUMN = 3.0
 # Iterations over which progress is judged. Single ones often gain nothing.
 _ROUND = 5
 
@@ -94,6 +94,7 @@ class _Problem:
         self.anchors = [
             Component.from_root(c.location, c.root, c.prior) for c in start.components
         ]
+        self.ridge = _RIDGE_PER_COLUMN * start.n_features
         self.lower = np.tril_indices(start.n_features)
         units = [self._units(k) for k in range(len(self.anchors))]
         self.cuts = np.cumsum([len(part) for each in units for part in each])[:-1]
@@ -139,8 +140,8 @@ class _Problem:
                 ),
             ]
         change = x * self.units
-        loss = _RIDGE / 2 * change @ change - slopes.value
-        gradient = (_RIDGE * change - np.concatenate(parts)) * self.units
+        loss = self.ridge / 2 * change @ change - slopes.value
+        gradient = (self.ridge * change - np.concatenate(parts)) * self.units
         return loss / self.rows.total, gradient / self.rows.total
 
     def _unpack(self, x: Array) -> list[tuple[Array, ...]]:
@@ -162,20 +163,24 @@ class _Problem:
         by_prior = 0.05 * softmax(learned) if len(learned) else learned
         curvatures = by_row[self.lower[0]], by_row, np.array([0.05]), by_prior
         return [
-            (self.weights[k] * c + _RIDGE / self.rows.total) ** -0.5 for c in curvatures
+            (self.weights[k] * c + self.ridge / self.rows.total) ** -0.5
+            for c in curvatures
         ]
 
 
 def _slopes(mixture: Mixture, blur: float, X: Array, weights: Array) -> _Slopes:
     components, d = mixture.components, X.shape[1]
     affine = np.array([each.affine for each in components])
-    inputs = bordered(X.T)
-    columns = (affine.reshape(-1, d + 1) @ inputs).reshape(len(components), d, -1)
+    dtype = quickest_type(affine, X)
+    inputs = bordered(X.T, dtype)
+    columns: Array = (affine.reshape(-1, d + 1).astype(dtype) @ inputs).reshape(
+        len(components), d, -1
+    )
     gains = affine[:, -1, d - 1]  # from the column to its residual
 
     # Axis 0 tells the joint law from the context's.
     r2 = np.empty((2, len(components), len(X)))
-    np.einsum("kij,kij->kj", columns[:, :-1], columns[:, :-1], out=r2[1])
+    r2[1] = np.einsum("kij,kij->kj", columns[:, :-1], columns[:, :-1])
     r2[0] = r2[1] + columns[:, -1] ** 2 + blur * gains[:, None] ** 2
     log_r2 = log_radii(r2)
     logs, precisions = np.empty((2, *r2.shape))
@@ -192,7 +197,7 @@ def _slopes(mixture: Mixture, blur: float, X: Array, weights: Array) -> _Slopes:
     ]
 
     counts, pulls = shares.sum(axis=2), shares * np.exp(precisions)
-    columns[:, :-1] *= (pulls[1] - pulls[0])[:, None]
+    columns[:, :-1] *= (pulls[1] - pulls[0]).astype(dtype)[:, None]
     columns[:, -1] *= -pulls[0]
     sums = np.dot(columns.reshape(-1, len(X)), inputs.T).reshape(affine.shape)
     linear = np.concatenate([sums @ affine.swapaxes(1, 2), sums[..., -1:]], axis=2)

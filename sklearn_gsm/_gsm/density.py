@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import all_or_nothing, check_count, check_training_rows, draw_seed
 from .._columns import is_joint
+from .._spike import Spike
 from .._typing import Array, Seed
 from .fitting import Fit, Settings, fit_mixture
 from .known import KnownDensity, known_mixture
@@ -87,6 +88,8 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         The same without the first axis, if there is one component.
     spike_weight_ : float
         The spike's share of the mass; 0 if there is no spike.
+    spike_location_ : ndarray or None
+        The point that its rows sit on.
     n_parameters_ : float
         How many numbers were learned, for ``aic`` and ``bic``. A nonparametric prior
         counts its effective degrees of freedom.
@@ -218,6 +221,11 @@ class GSMDensity(QueriesMixin, BaseEstimator):
             *check_training_rows(self, X, sample_weight, reset=False), self.n_jobs
         )
         if last and self._held is None:
+            if last.settings[:4] != self._settings()[:4]:
+                raise ValueError(
+                    "The model's parameters have changed since the earlier rows were "
+                    "summed up. Start afresh with fit."
+                )
             return self._store_fit(absorb(last, rows), rows)
         if last:
             rows = self._held.joined(rows)
@@ -248,7 +256,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         if model.conditional:
             raise ValueError("A conditional model can only be fitted.")
         model.n_features_in_ = mixture.n_features
-        model._store(mixture, rank=mixture.n_features)
+        model._store(mixture, mixture.n_features, mixture.spike)
         return model
 
     def _last_fit(self) -> Fit | None:
@@ -297,20 +305,20 @@ class GSMDensity(QueriesMixin, BaseEstimator):
 
     def _store_fit(self, fit: Fit, rows: Rows) -> Self:
         self._fit, self.n_iter_, self.converged_ = fit, fit.n_iter, fit.converged
-        self._store(fit.mixture, fit.frame.rank or self.n_features_in_)
-        self.spike_weight_ = fit.spike.weight if fit.spike else 0.0
+        self._store(fit.mixture, fit.frame.rank or self.n_features_in_, fit.spike)
         if self.conditional:
             self._scored = Regression(fit, rows)
         return self
 
-    def _store(self, mixture: Mixture, rank: int) -> None:
+    def _store(self, mixture: Mixture, rank: int, spike: Spike | None) -> None:
         self._scored = self._mixture = mixture
         self._tails = Tails(mixture, rank)
         self.weights_ = mixture.weights
         self.locations_ = np.array([each.location for each in mixture.components])
         self.scatters_ = np.array([each.scatter for each in mixture.components])
         self.priors_ = [each.prior for each in mixture.components]
-        self.spike_weight_ = mixture.spike.weight if mixture.spike else 0.0
+        self.spike_weight_ = spike.weight if spike else 0.0
+        self.spike_location_ = spike.location if spike else None
 
     @property
     def n_parameters_(self) -> float:

@@ -14,7 +14,7 @@ from .model import Mixture, marginalize
 from .radial import log_radii
 from .radii import Histogram, Radii
 from .table import RadialTable
-from .whitening import bordered, second_moment, squared_norms, whitened
+from .whitening import bordered, quickest_type, second_moment, squared_norms, whitened
 
 # A row is left out of a component's sums if it is this unlikely to be the component's,
 # relative to the component's weight. In many dimensions, most rows are.
@@ -110,13 +110,9 @@ class Observer:
         return log_density
 
     def _all_radii(self, X: Array) -> Iterator[Array]:
-        """Yield each component's ``log r2``, which is most of a wide mixture's work.
-
-        Single precision takes half the time, and serves where it loses few digits.
-        """
+        """Yield each component's ``log r2``, which is most of a wide mixture's work."""
         affine = np.array([each.affine for each in self.mixture.components])
-        is_tame = np.abs(affine).max() < 1e3 and np.abs(X).max(initial=0) < 1e9
-        dtype = np.float32 if is_tame and X.shape[1] >= 16 else np.float64
+        dtype = quickest_type(affine, X)
         columns = bordered(X.T, dtype)
         for matrix, blur in zip(affine.astype(dtype), self.blurs, strict=True):
             yield log_radii(

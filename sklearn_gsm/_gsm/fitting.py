@@ -88,7 +88,9 @@ def fit_mixture(
 
     is_refined = settings.conditional and frame.rank > 1
     if warm is None:
-        climb = _from_scratch(em, rows, frame, settings, rng)
+        # A joint fit is only the start of a conditional one.
+        joint = replace(em, tol=max(em.tol, 1e-3 * frame.rank)) if is_refined else em
+        climb = _from_scratch(joint, rows, frame, settings, rng)
         mixture = climb.state.mixture
     else:
         mixture = frame.project(warm.mixture)

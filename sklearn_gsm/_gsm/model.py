@@ -68,10 +68,7 @@ class Mixture:
         labels = rng.choice(len(self.weights), n, p=self.weights)
         for k, component in enumerate(self.components):
             X[labels == k] = component.sample(int(np.sum(labels == k)), rng)
-        if self.spike:
-            own = rng.random_sample(n) < self.spike.weight
-            X[own] = rng.normal(self.spike.location, self.spike.width, X[own].shape)
-        return X
+        return self.spike.mix_into_sample(X, rng) if self.spike else X
 
     def characteristic_function(self, T: Array) -> Array:
         """Return ``E[exp(i t'y)]`` for each row ``t``."""

@@ -67,7 +67,8 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
 
         This is a p-value for outliers: it is uniform on rows that follow the model.
         It is exact for one component. For several it comes from a fixed set of probe
-        rows, to within about 1% of its value, and stops falling near 1e-100.
+        rows, to within about 1% of its value, and stops falling near 1e-100. Rows of
+        the spike get the value of their place under the rest of the model.
         """
         rows = self._check_rows(X)
         return self._map(self._tails.probability, rows)

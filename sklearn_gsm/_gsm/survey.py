@@ -9,7 +9,12 @@ from .._spike import Spike, find_spike, spike_at
 from .._typing import Array
 from .frame import Frame
 from .rows import Rows
-from .whitening import bordered_moment, mean_and_covariance, squared_norms
+from .whitening import (
+    NULL_VARIANCE,
+    bordered_moment,
+    mean_and_covariance,
+    squared_norms,
+)
 
 SAMPLE_ROWS = 2**14
 
@@ -57,5 +62,10 @@ def frame_of(rows: Rows, assume_centered: bool, conditional: bool) -> Frame:
         return build(center + scale * mean, moment, scale, gaps)
 
     rough = frame(sample)
-    # The sample may have missed the few rows that vary along some axis.
-    return frame(rows) if len(rough.null_space) else rough
+    if not len(rough.null_space):
+        return rough
+    whole = frame(rows)  # the sample may have missed the few rows that vary on an axis
+    if 0 < len(np.unique(sample.X, axis=0)) - 1 <= whole.rank:
+        # The rows are too few to reach the other axes, along which new ones will vary.
+        return replace(whole, null_space=whole.null_space * np.sqrt(NULL_VARIANCE))
+    return whole

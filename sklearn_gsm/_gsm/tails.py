@@ -68,9 +68,9 @@ class Tails:
         else:
             log_p = np.interp(self._smooth.log_density(X), *self._levels)
         p = np.exp(log_p)
-        if spike:
-            p *= 1 - spike.weight
-            p[spike.nearby(X, 6)] = 1
+        if spike:  # its own rows are judged by where they lie, as a sentinel must be
+            own = spike.nearby(X, 6)
+            p[np.setdiff1d(np.arange(len(X)), own)] *= 1 - spike.weight
         return p
 
     @cached_property

@@ -31,6 +31,12 @@ def second_moment(columns: Array, weights: Array) -> Array:
     return np.dot(columns, columns.T)  # @ would hold the GIL for so small a result
 
 
+def quickest_type(affine: Array, X: Array) -> type:
+    """Single precision halves a fit's time on wide rows, where it loses few digits."""
+    is_tame = np.abs(affine).max() < 1e3 and np.abs(X).max(initial=0) < 1e9
+    return np.float32 if is_tame and X.shape[1] >= 16 else np.float64
+
+
 def bordered(columns: Array, dtype: type = np.float64) -> Array:
     """Append a 1 to each column, so that a matrix can shift them too."""
     return np.vstack([columns, np.ones(columns.shape[1])], dtype=dtype)

@@ -1,15 +1,15 @@
 """One density for each subband of an image."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import (
+    KeepsPrecisionMixin,
     MeanScoreMixin,
     all_or_nothing,
     check_count,
@@ -18,22 +18,15 @@ from .._base import (
 )
 from .._gsm.density import GSMDensity
 from .._meta import check_density, seeded_clone
-from .._parallel import map_tasks
 from .._typing import Array, Seed
-from .._wavelets.input import check_images, image_name
-from .._wavelets.neighborhoods import ImageInputMixin
+from .._wavelets.input import check_images
 from .._wavelets.stencil import Neighborhood, Stencil
 from .._wavelets.subbands import make_transform
-from .subband_rows import (
-    check_sample_size,
-    even_shares,
-    fit_rows,
-    sample_rows,
-    score_subbands,
-)
+from .base import SubbandEstimator, fit_rows
+from .subband_rows import sample_bytes, sample_rows, score_subbands
 
 
-class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
+class SubbandModel(MeanScoreMixin, KeepsPrecisionMixin, SubbandEstimator):
     """Fit one density to the rows of each subband, and score images by them.
 
     Each image is one sample, so labels and weights per image work in a Pipeline, and
@@ -100,22 +93,6 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters, with those of the default estimator if it is in use."""
-        params = super().get_params(deep)
-        if deep and self.estimator is None:
-            params |= {
-                f"estimator__{k}": v for k, v in GSMDensity().get_params().items()
-            }
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; one of the default estimator's makes it explicit."""
-        is_nested = any(key.startswith("estimator__") for key in params)
-        if is_nested and params.get("estimator", self.estimator) is None:
-            params["estimator"] = GSMDensity()
-        return super().set_params(**params)
-
     @all_or_nothing
     def fit(
         self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
@@ -123,13 +100,13 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         """Fit a sequence of images or paths; an image's weight is that of its rows."""
         images = check_images(X)
         weights = check_weights(sample_weight, len(images))
-        estimator = GSMDensity() if self.estimator is None else self.estimator
+        estimator = (
+            self._default_estimator() if self.estimator is None else self.estimator
+        )
         check_density(
             estimator, "estimator", is_weighted=weights is not None, of_input=False
         )
         check_count(self.n_levels, "n_levels")
-        if self.max_samples is not None:
-            check_count(self.max_samples, "max_samples")
         transform = make_transform(self.wavelet, self.n_orientations)
         grid = (self.n_levels, transform.n_orientations)
         self._stencils = [
@@ -137,12 +114,11 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         ]
         seed = draw_seed(self.random_state)
 
-        used, samples = self._sample(images, weights, seed)
-        weights = None if weights is None else weights[used]
-        tasks = [
-            (seeded_clone(estimator, seed), parts, weights)
-            for parts in zip(*samples, strict=True)
-        ]
+        sample = partial(sample_rows, self._stencils, seed)
+        samples = self._draw_rows(
+            sample, partial(sample_bytes, self._stencils), images, weights
+        )
+        tasks = [(seeded_clone(estimator, seed), *each) for each in samples]
         fitted = self._map(fit_rows, tasks, "subband")
         self.estimators_ = np.fromiter(fitted, object).reshape(grid)
         return self
@@ -171,39 +147,10 @@ class SubbandModel(MeanScoreMixin, ImageInputMixin, BaseEstimator):
         bands = np.ndindex(self.estimators_.shape)
         return np.array([f"level{level}_orientation{k}" for level, k in bands], object)
 
-    def _sample(
-        self, images: list[Any], weights: Array | None, seed: int
-    ) -> tuple[Array, list[list[Array]]]:
-        """Return which images give rows, and each one's rows by subband."""
-        used = np.arange(len(images)) if weights is None else np.flatnonzero(weights)
-        quotas = np.full(len(used), None)
-        if self.max_samples is not None:
-            quotas = even_shares(self.max_samples, len(used))
-            used, quotas = used[quotas > 0], quotas[quotas > 0]
-        tasks = [
-            (images[i], image_name(images[i], i), n)
-            for i, n in zip(used.tolist(), quotas, strict=True)
-        ]
-        check_sample_size(self._stencils, tasks)
-        sample = partial(sample_rows, self._stencils, seed)
-        return used, self._map(sample, tasks, "image")
+    def _default_estimator(self) -> GSMDensity:
+        return GSMDensity()
 
     def _score(self, X: Any) -> list[tuple[Any, ...]]:
         check_is_fitted(self)
-        tasks = [
-            (image, image_name(image, i)) for i, image in enumerate(check_images(X))
-        ]
         score = partial(score_subbands, self._stencils, list(self.estimators_.flat))
-        return list(zip(*self._map(score, tasks, "image"), strict=True))
-
-    def _map(
-        self, function: Callable[..., Any], tasks: Sequence[Any], unit: str
-    ) -> list[Any]:
-        return map_tasks(
-            function,
-            tasks,
-            self.n_jobs,
-            prefer="threads",
-            verbose=self.verbose,
-            unit=unit,
-        )
+        return list(zip(*self._map_images(score, check_images(X)), strict=True))

@@ -5,33 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._meta import fit_weighted
-from .._typing import Array
-from .._wavelets.input import check_size, describe, read_luminance
-from .._wavelets.memory import check_memory, fits_in_memory
+from .._typing import Array, Shape
+from .._wavelets.input import check_size, read_luminance
 from .._wavelets.pyramid import Band
 from .._wavelets.stencil import Stencil, draw_positions
-
-# Enough rows that an estimator's checks cost little, few enough to bound memory.
-_ROWS_PER_CALL = 2**17
+from .base import ROWS_PER_CALL
 
 
-def even_shares(total: int, n_parts: int) -> Array:
-    """Split ``total`` into integers that differ by at most one, evenly interleaved."""
-    return np.diff(np.arange(n_parts + 1) * total // n_parts)
-
-
-def check_sample_size(
-    stencils: Sequence[Stencil], tasks: Sequence[tuple[Any, str, int | None]]
-) -> None:
-    """Refuse more rows than memory holds, given each image, its name and quota."""
-    row_bytes = 8 * len(stencils[0].columns)
-    quotas = [quota or np.inf for *_, quota in tasks]
-    if sum(quotas) < np.inf and fits_in_memory(sum(quotas) * len(stencils) * row_bytes):
-        return  # no need to open any file
-    shapes = [describe(image, name)[0] for image, name, _ in tasks]
-    n_rows = [[each.n_rows(shape) for shape in shapes] for each in stencils]
-    check_memory(np.minimum(n_rows, quotas).sum() * row_bytes)
+def sample_bytes(stencils: Sequence[Stencil], shape: Shape, quota: float) -> float:
+    """Return the size of the rows that ``sample_rows`` draws from an image."""
+    return sum(
+        8 * len(each.columns) * min(each.n_rows(shape), quota) for each in stencils
+    )
 
 
 def sample_rows(
@@ -49,13 +34,6 @@ def sample_rows(
     return samples
 
 
-def fit_rows(estimator: Any, parts: Sequence[Array], weights: Array | None) -> Any:
-    """Fit an estimator to rows that are given by image, with a weight per image."""
-    if weights is not None:
-        weights = np.repeat(weights, [len(part) for part in parts])
-    return fit_weighted(estimator, np.concatenate(parts), weights)
-
-
 def score_subbands(
     stencils: Sequence[Stencil], estimators: Sequence[Any], image: Any, name: str
 ) -> tuple[Array, Array, np.dtype]:
@@ -63,7 +41,7 @@ def score_subbands(
     pixels, subbands = _decompose(stencils, image, name)
     totals = np.zeros(len(stencils))
     for i, (stencil, estimator) in enumerate(zip(stencils, estimators, strict=True)):
-        for rows in stencil.blocks(subbands, pixels.shape, size=_ROWS_PER_CALL):
+        for rows in stencil.blocks(subbands, pixels.shape, size=ROWS_PER_CALL):
             totals[i] += np.sum(estimator.score_samples(rows), dtype=np.float64)
     counts = np.array([stencil.n_rows(pixels.shape) for stencil in stencils])
     return totals / counts, counts, pixels.dtype

@@ -56,34 +56,49 @@ def describe(image: Any, name: str) -> tuple[Shape, np.dtype[Any]]:
     else:
         image = _pixels(image, name)
     _check_layout(image.shape, image.dtype, name)
-    return image.shape[:2], _float_type(image.dtype)
+    return image.shape[:2], float_type(image.dtype)
+
+
+def read_pixels(image: Any, name: str) -> Array:
+    """Return an image's own values, alpha included; the colour's must be finite."""
+    pixels = _pixels(image, name)
+    _check_layout(pixels.shape, pixels.dtype, name)
+    if pixels.dtype.kind == "f" and not np.isfinite(color_channels(pixels)).all():
+        raise ValueError(
+            f"{name} contains NaN or infinity. Fill those pixels in first."
+        )
+    return pixels
+
+
+def color_channels(pixels: Array) -> Array:
+    """Return a view of shape (1 or 3, height, width), without alpha."""
+    channels = np.moveaxis(np.atleast_3d(pixels), 2, 0)
+    return channels[: 1 if len(channels) < 3 else 3]
+
+
+def read_channels(image: Any, name: str) -> Array:
+    """Return an image's grey or RGB channels, first, in their own type."""
+    channels = color_channels(read_pixels(image, name))
+    check_size(channels[0].shape, 1, name)
+    return channels
 
 
 def read_luminance(image: Any, name: str) -> Array:
     """Return one image as a finite 2-D float array, in the units that it came in."""
-    pixels = _pixels(image, name)
-    _check_layout(pixels.shape, pixels.dtype, name)
-    dtype = _float_type(pixels.dtype)
-    channels = np.atleast_3d(pixels)
-    if channels.shape[2] < 3:
-        luminance = channels[..., 0].astype(dtype, copy=False)
-    else:
-        # ITU-R BT.601, arranged so that three equal channels give that value exactly.
-        red, green, blue = np.moveaxis(channels[..., :3], 2, 0).astype(dtype, order="C")
-        with np.errstate(invalid="ignore"):
-            luminance = green + 0.299 * (red - green) + 0.114 * (blue - green)
-    if pixels.dtype.kind == "f" and not np.isfinite(luminance).all():
-        raise ValueError(
-            f"{name} contains NaN or infinity. Fill those pixels in first."
-        )
-    return luminance
+    channels = color_channels(read_pixels(image, name))
+    dtype = float_type(channels.dtype)
+    if len(channels) == 1:
+        return channels[0].astype(dtype, copy=False)
+    # ITU-R BT.601, arranged so that three equal channels give that value exactly.
+    red, green, blue = channels.astype(dtype, order="C")
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)
 
 
 def _is_path(image: Any) -> bool:
     return isinstance(image, str | os.PathLike)
 
 
-def _float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.type is np.float32 else np.float64)
 
 

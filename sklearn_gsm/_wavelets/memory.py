@@ -9,7 +9,7 @@ def fits_in_memory(n_bytes: float) -> bool:
     """Tell whether this much can be reserved, and is under 80% of the memory."""
     try:
         np.empty(int(n_bytes), np.uint8)
-    except (MemoryError, ValueError):
+    except (MemoryError, OverflowError, ValueError):
         return False
     # Windows has no sysconf, but it reserves only what it can deliver.
     return not hasattr(os, "sysconf") or (

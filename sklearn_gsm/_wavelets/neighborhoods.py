@@ -4,10 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import KeepsPrecisionMixin, all_or_nothing, check_count, draw_seed
+from .._base import (
+    ImageInputMixin,
+    KeepsPrecisionMixin,
+    all_or_nothing,
+    check_count,
+    draw_seed,
+)
 from .._parallel import progress
 from .._typing import Array, Seed, Shape
 from .input import check_images, check_size, describe, image_name, read_luminance
@@ -15,16 +20,6 @@ from .locations import RowLocations
 from .memory import check_memory
 from .stencil import Neighborhood, Stencil, draw_positions
 from .subbands import make_transform
-
-
-class ImageInputMixin(KeepsPrecisionMixin):
-    """Tags a transformer whose samples are images."""
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 class _NewRowsMixin(TransformerMixin):
@@ -38,7 +33,9 @@ class _NewRowsMixin(TransformerMixin):
         return X
 
 
-class WaveletNeighborhoods(ImageInputMixin, _NewRowsMixin, BaseEstimator):
+class WaveletNeighborhoods(
+    ImageInputMixin, KeepsPrecisionMixin, _NewRowsMixin, BaseEstimator
+):
     """Turn images into one row per coefficient of a subband, with its neighbours.
 
     Rows come image by image, each in row-major order. Column 0 is the coefficient.

@@ -30,5 +30,7 @@ def as_prior(prior: Any) -> Prior:
     if isinstance(prior, Prior):
         return prior
     if hasattr(prior, "logpdf"):
+        if callable(prior):
+            raise ValueError("Give the distribution its parameters, as in gamma(2).")
         return DistributionPrior(prior)
     return choose(_NAMED, prior, "prior")

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_expit, log_softmax
 
 from ..._typing import Array
 from ..radial import Radial, gaussian_spread, log_radii, mix, node_step
@@ -153,9 +153,9 @@ class Prior:
         fields = dict(zip(self.open_fields(), values.tolist(), strict=True))
         return dataclasses.replace(self, **fields) if fields else self
 
-    def _weigh(self, grid: Array) -> tuple[Array, Array]:
+    def _weigh(self, grid: Array, log_steps: Array | float = 0) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):  # the grid reaches beyond float64
-            logs = np.asarray(self.log_pdf(grid), float)
+            logs = np.asarray(self.log_pdf(grid), float) + log_steps
         is_finite = np.isfinite(logs)
         if not is_finite.any():
             raise ValueError(f"{self!r} gives no positive multiplier any density.")
@@ -175,3 +175,14 @@ class DistributionPrior(Prior):
 
     def log_pdf(self, log_z2: Array) -> Array:
         return self.distribution.logpdf(np.exp(log_z2 / 2)) + log_z2 / 2
+
+    def nodes(self, d: int) -> tuple[Array, Array]:
+        limits = np.exp(np.array([LOG_Z2_MIN, LOG_Z2_MAX]) / 2)
+        ends = np.clip(self.distribution.support(), *limits)
+        if (ends == limits).all():
+            return super().nodes(d)
+        # Nodes that crowd toward an edge make a jump there as good as smooth.
+        low, high = 2 * np.log(ends)
+        u = np.arange(low - 20, high + 20, min(node_step(d), 1 / 16))
+        grid = low + np.logaddexp(0, u - low) - np.logaddexp(0, u - high)
+        return self._weigh(grid, log_expit(u - low) + log_expit(high - u))

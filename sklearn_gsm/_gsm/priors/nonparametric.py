@@ -51,6 +51,12 @@ class NonparametricPrior(Prior):
         object.__setattr__(self, "log_z2", grid)
         object.__setattr__(self, "weights", weights / weights.sum())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NonparametricPrior) and all(
+            np.array_equal(getattr(self, name), getattr(other, name))
+            for name in ("log_z2", "weights")
+        )
+
     def __repr__(self) -> str:
         size = "" if self.log_z2 is None else f"<{len(self.log_z2)} multipliers>"
         return f"NonparametricPrior({size})"

@@ -1,0 +1,31 @@
+"""Find a foreign patch in a texture, by the bits that it costs."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.ndimage import uniform_filter
+
+from sklearn_gsm import ImageDensity
+from sklearn_gsm.datasets import load_sample_photos
+
+camera, _, aero, *_ = load_sample_photos()
+training, texture = aero[110:270, 350:510], aero[270:430, 350:510].copy()
+
+# A piece of lawn, with the brightness and the contrast of the field that it replaces.
+place = np.s_[90:122, 40:72]
+lawn = camera[400:432, 440:472].astype(float)
+lawn = (lawn - lawn.mean()) / lawn.std()
+texture[place] = np.round(texture[place].mean() + texture[place].std() * lawn)
+
+[bits] = ImageDensity(random_state=0).fit([training]).bit_maps([texture])
+smooth = uniform_filter(bits, 24)
+y, x = np.unravel_index(smooth.argmax(), smooth.shape)
+print(f"The patch is centred on row 106, column 56; the bits peak at {y}, {x}.")
+
+figure = Figure(figsize=(9, 4.2), layout="constrained")
+left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
+left.imshow(texture, cmap="gray")
+left.set_title("A field, with a patch of lawn")
+figure.colorbar(right.imshow(smooth, cmap="magma"), label="bits per pixel")
+right.set_title("Code length, averaged over 24 x 24 pixels")
+figure.savefig("foreign_patch.png")
+print("Saved foreign_patch.png")

@@ -1,0 +1,126 @@
+"""A normalized density of whole images."""
+
+from functools import partial
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from .._base import all_or_nothing, check_weights, choose
+from .._gsm.density import GSMDensity
+from .._meta import check_density, is_conditional, seeded_clone
+from .._typing import Seed
+from .._wavelets.context import CONTEXTS, Context, subbands_in_order
+from .._wavelets.input import check_images
+from .chain import Chain, Layout, check_terms, fit_term
+from .likelihood import ImageLikelihood
+
+
+class ImageDensity(ImageLikelihood):
+    """The likelihood of whole images, by which any two choices compare fairly.
+
+    An orthonormal wavelet transform has unit Jacobian, so an image's density is the
+    product of each coefficient's density given those before it, from coarse to fine.
+    The approximation band, every border pixel and every colour channel count, at any
+    size. Quantized images get uniform noise of one step first.
+
+    Parameters
+    ----------
+    wavelet : str, default="haar"
+        An orthonormal wavelet of PyWavelets.
+    n_levels : int, default=2
+        Number of levels. With 0, pixels are modelled given earlier pixels.
+    estimator : estimator, optional
+        The density that is cloned for each subband; by default
+        ``GSMDensity("student", n_components=12, conditional=True)``. Keys such as
+        ``estimator__prior`` reach the default too. Only a conditional one is given the
+        context; any other sees the coefficient alone. A subband with few training rows
+        uses less context, and fewer components.
+    bin_width : "auto", float or None, default="auto"
+        The step between pixel values, or None for continuous images. ``"auto"`` takes
+        1, 1/255 or 1/65535 if all training values are multiples of it.
+    n_jobs : int, optional
+        How many images or subbands are worked on at once. Results don't change.
+    context : {"small", "medium", "large"} or Context, default="medium"
+        The earlier values that a coefficient is given.
+    max_samples : int or None, default=300_000
+        The most rows that each finest subband is fitted to; half as many at each
+        coarser level. Every image has an equal share. Scoring uses every coefficient.
+    random_state : int or RandomState, optional
+        Fixes the noise, the rows that are kept, and an ``estimator`` without a seed.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    bin_width_ : float or None
+        The step between pixel values.
+    estimators_ : dict
+        The fitted clones by ``(level, orientation, channel)``, in units of the step.
+        The approximation is ``(n_levels, 0, channel)``. Channel 0 is grey or green.
+
+    Examples
+    --------
+    >>> from sklearn_gsm import ImageDensity, datasets
+    >>> camera = datasets.load_sample_photos()[0]
+    >>> model = ImageDensity(max_samples=5000, random_state=0).fit([camera[:256]])
+    >>> model.bits_per_pixel([camera[256:]]).round()
+    array([5.])
+    """
+
+    def __init__(
+        self,
+        wavelet: str = "haar",
+        n_levels: int = 2,
+        estimator: Any = None,
+        bin_width: float | str | None = "auto",
+        n_jobs: int | None = None,
+        *,
+        context: str | Context = "medium",
+        max_samples: int | None = 300_000,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.wavelet = wavelet
+        self.n_levels = n_levels
+        self.estimator = estimator
+        self.bin_width = bin_width
+        self.n_jobs = n_jobs
+        self.context = context
+        self.max_samples = max_samples
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(
+        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit a sequence of images or paths; an image's weight is that of its rows."""
+        images = check_images(X)
+        weights = check_weights(sample_weight, len(images))
+        estimator = (
+            self._default_estimator() if self.estimator is None else self.estimator
+        )
+        check_density(
+            estimator, "estimator", is_weighted=weights is not None, of_input=True
+        )
+        context = self.context
+        if not isinstance(context, Context):
+            context = choose(CONTEXTS, context, "context")
+        seed = self._begin_fit(images)
+
+        layout = Layout(
+            self.wavelet, self.n_levels, context if is_conditional(estimator) else None
+        )
+        bands = subbands_in_order(self.n_levels, 3)[::-1]  # the longest fits first
+        sample = partial(layout.sample, bands, self._dequantize)
+        samples = self._draw_rows(
+            sample, partial(layout.n_bytes, bands), images, weights
+        )
+        tasks = [(seeded_clone(estimator, seed), *each) for each in samples]
+        terms = check_terms(bands, self._map(fit_term, tasks, "subband"), self.n_levels)
+        self._log_density = Chain(layout, terms)
+        self.estimators_ = {band: term.estimator for band, term in terms.items()}
+        return self
+
+    def _default_estimator(self) -> GSMDensity:
+        return GSMDensity("student", n_components=12, conditional=True)
