@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import median_filter, uniform_filter
 
 from sklearn_gsm import ImageDensity
 from sklearn_gsm.datasets import load_sample_photos
@@ -17,7 +17,7 @@ lawn = (lawn - lawn.mean()) / lawn.std()
 texture[place] = np.round(texture[place].mean() + texture[place].std() * lawn)
 
 [bits] = ImageDensity(random_state=0).fit([training]).bit_maps([texture])
-smooth = uniform_filter(bits, 24)
+smooth = uniform_filter(median_filter(bits, 12), 24)  # specks of dust cost bits too
 y, x = np.unravel_index(smooth.argmax(), smooth.shape)
 print(f"The patch is centred on row 106, column 56; the bits peak at {y}, {x}.")
 
@@ -26,6 +26,6 @@ left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
 left.imshow(texture, cmap="gray")
 left.set_title("A field, with a patch of lawn")
 figure.colorbar(right.imshow(smooth, cmap="magma"), label="bits per pixel")
-right.set_title("Code length, averaged over 24 x 24 pixels")
+right.set_title("Code length, smoothed")
 figure.savefig("foreign_patch.png")
 print("Saved foreign_patch.png")

@@ -15,9 +15,9 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
-from sklearn_gsm import GSMDensity, SubbandModel, WaveletNeighborhoods
+from sklearn_gsm import GSMDensity, ImageDensity, SubbandModel, WaveletNeighborhoods
 
-ESTIMATORS = [
+ROW_MAKERS = [
     WaveletNeighborhoods(random_state=0),
     WaveletNeighborhoods("db4", level=1, max_samples=60, random_state=0),
     SubbandModel(n_levels=1, n_orientations=2, max_samples=2000, random_state=0),
@@ -25,18 +25,40 @@ ESTIMATORS = [
 ]
 
 
-@pytest.fixture(params=ESTIMATORS, ids=lambda e: f"{type(e).__name__}-{e.wavelet}")
+ESTIMATORS = [*ROW_MAKERS, ImageDensity(bin_width=1, random_state=0)]
+
+
+def name_of(estimator):
+    return f"{type(estimator).__name__}-{getattr(estimator, 'wavelet', '')}"
+
+
+@pytest.fixture(params=ESTIMATORS, ids=name_of)
 def estimator(request):
     return clone(request.param)
 
 
+@pytest.fixture(params=ROW_MAKERS, ids=name_of)
+def row_maker(request, crops):
+    return clone(request.param).fit(crops)
+
+
+def apply(estimator, images):
+    """What an estimator makes of images, as one flat array."""
+    method = getattr(estimator, "transform", None) or estimator.score_samples
+    return np.concatenate([np.ravel(each) for each in method(images)])
+
+
+def fit_apply(estimator, images):
+    return apply(estimator.fit(images), images)
+
+
 @pytest.fixture
-def fitted(estimator, crops):
-    return estimator.fit(crops)
+def fitted(estimator, crops, photos):
+    return estimator.fit([*crops, photos[3][200:240, 100:140]])
 
 
 def assert_same(fitted, images, expected):
-    assert_allclose(fitted.transform(images), fitted.transform(expected), atol=1e-9)
+    assert_allclose(apply(fitted, images), apply(fitted, expected), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -58,31 +80,30 @@ def test_fit_changes_no_parameter_and_is_repeatable(estimator, crops):
     before = estimator.get_params()
     assert estimator.fit(crops) is estimator
     assert estimator.get_params() == before
-    output = estimator.transform(crops)
+    output = apply(estimator, crops)
     assert np.isfinite(output).all()
-    assert output.shape[1] == len(set(estimator.get_feature_names_out()))
-    assert_array_equal(clone(estimator).fit_transform(crops), output)
-    assert_array_equal(pickle.loads(pickle.dumps(estimator)).transform(crops), output)
+    assert_array_equal(fit_apply(clone(estimator), crops), output)
+    assert_array_equal(apply(pickle.loads(pickle.dumps(estimator)), crops), output)
 
 
 def test_an_unfitted_or_failed_estimator_refuses_to_work(estimator, crops):
     with pytest.raises(NotFittedError):
-        estimator.transform(crops)
+        apply(estimator, crops)
     estimator.fit(crops)
     with pytest.raises(ValueError, match="empty"):
         estimator.fit([])
     with pytest.raises(NotFittedError):
-        estimator.transform(crops)
+        apply(estimator, crops)
 
 
 def test_an_image_does_not_depend_on_the_others(fitted, crops):
-    alone = [fitted.transform([crop]) for crop in crops]
-    assert_array_equal(fitted.transform(crops), np.vstack(alone))
+    alone = [apply(fitted, [crop]) for crop in crops]
+    assert_array_equal(apply(fitted, crops), np.concatenate(alone))
 
 
 def test_input_is_left_unchanged(estimator, crops):
     images = [crop.astype(float) for crop in crops]
-    estimator.fit_transform(images)
+    fit_apply(estimator, images)
     for image, crop in zip(images, crops, strict=True):
         assert_array_equal(image, crop)
 
@@ -93,17 +114,19 @@ def test_any_dtype_gives_the_result_of_its_values(fitted, crops, dtype):
     assert_same(fitted, [image], [image.astype(float)])
 
 
-def test_float32_gives_float32(fitted, crops):
-    output = fitted.transform([crop.astype(np.float32) for crop in crops])
+def test_float32_gives_float32(row_maker, crops):
+    output = row_maker.transform([crop.astype(np.float32) for crop in crops])
     assert output.dtype == np.float32
-    assert_allclose(output, fitted.transform(crops), atol=1e-3)
+    assert_allclose(output, row_maker.transform(crops), atol=1e-3)
 
 
-def test_colour_becomes_luminance_and_alpha_is_ignored(fitted, photos, crops):
+def test_colour_becomes_luminance_and_alpha_is_ignored(row_maker, photos, crops):
     rgb, grey = photos[3][200:265, 200:265], crops[0]
     luminance = rgb @ [0.299, 0.587, 0.114]
-    assert_same(fitted, [rgb, np.dstack([rgb, grey])], [luminance] * 2)
-    assert_same(fitted, [grey[..., None], np.dstack([grey, rgb[..., 0]])], [grey] * 2)
+    assert_same(row_maker, [rgb, np.dstack([rgb, grey])], [luminance] * 2)
+    assert_same(
+        row_maker, [grey[..., None], np.dstack([grey, rgb[..., 0]])], [grey] * 2
+    )
 
 
 def test_any_container_gives_the_same(fitted, photos):
@@ -127,27 +150,28 @@ def test_files_and_pillow_images_give_the_pictures_values(
     assert_same(fitted, [rgb.convert("CMYK")], values[:1])
 
 
-def test_a_series_works_with_pandas_output(estimator, crops):
+def test_a_series_works_with_pandas_output(row_maker, crops):
     series = pd.Series(crops, index=list("wxyz"))
-    expected = clone(estimator).fit_transform(crops)
-    estimator.set_output(transform="pandas")
-    for frame in (estimator.fit_transform(series), estimator.transform(series)):
-        assert list(frame.columns) == list(estimator.get_feature_names_out())
+    expected = clone(row_maker).fit_transform(crops)
+    row_maker.set_output(transform="pandas")
+    for frame in (row_maker.fit_transform(series), row_maker.transform(series)):
+        assert list(frame.columns) == list(row_maker.get_feature_names_out())
+        assert frame.columns.is_unique
         assert_array_equal(frame, expected)
 
 
-def test_a_generator_works_once_and_then_says_why_not(estimator, crops):
+def test_a_generator_works_once_and_then_says_why_not(row_maker, crops):
     generator = (crop for crop in crops)
-    assert_array_equal(estimator.fit_transform(generator), estimator.transform(crops))
+    assert_array_equal(row_maker.fit_transform(generator), row_maker.transform(crops))
     with pytest.raises(ValueError, match="generator can be read only once"):
-        estimator.transform(generator)
+        row_maker.transform(generator)
 
 
 def test_flat_images_give_finite_results(estimator, crops):
     black, saturated = np.zeros((40, 40)), crops[0].copy()
     saturated[:32] = 255
     for training in ([black], [saturated], [black, saturated, crops[1]]):
-        output = estimator.fit(training).transform([black, saturated, crops[1]])
+        output = apply(estimator.fit(training), [black, saturated, crops[1]])
         assert np.isfinite(output).all()
 
 
@@ -167,7 +191,7 @@ def test_flat_images_give_finite_results(estimator, crops):
 )
 def test_wrong_input_names_the_cause(estimator, images, message):
     with pytest.raises(ValueError, match=message):
-        estimator.fit_transform(images)
+        fit_apply(estimator, images)
 
 
 def test_a_bad_file_among_many_is_named(estimator, crops, tmp_path):
@@ -175,18 +199,18 @@ def test_a_bad_file_among_many_is_named(estimator, crops, tmp_path):
     iio.imwrite(good, crops[0])
     cut.write_bytes(good.read_bytes()[:500])
     with pytest.raises(FileNotFoundError, match=r"Image 1 .*gone\.png"):
-        estimator.fit_transform([good, tmp_path / "gone.png"])
+        fit_apply(estimator, [good, tmp_path / "gone.png"])
     with pytest.raises(OSError, match=r"Image 1 .*cut\.png"):
-        estimator.fit_transform([good, cut])
+        fit_apply(estimator, [good, cut])
 
 
 def test_a_16_bit_colour_png_is_not_cut_to_8_bits(fitted, tmp_path):
     path = tmp_path / "deep.png"
     path.write_bytes(sixteen_bit_png(np.arange(40 * 40 * 3).reshape(40, 40, 3)))
     with pytest.raises(OSError, match=r"deep\.png.*16-bit"):
-        fitted.transform([path])
+        apply(fitted, [path])
     with Image.open(path) as image, pytest.raises(ValueError, match="16-bit"):
-        fitted.transform([image])
+        apply(fitted, [image])
 
 
 @pytest.mark.parametrize("file", ["P.tif", "CMYK.tif", "CMYK.jpg", "YCbCr.tif"])
@@ -200,7 +224,7 @@ def test_a_file_of_indices_or_inks_gives_its_picture(fitted, photos, tmp_path, f
 def test_a_12_bit_netpbm_file_is_not_rescaled(fitted, tmp_path):
     (tmp_path / "deep.pgm").write_bytes(b"P5 40 40 4095 " + bytes(3200))
     with pytest.raises(OSError, match="rescale"):
-        fitted.transform([tmp_path / "deep.pgm"])
+        apply(fitted, [tmp_path / "deep.pgm"])
 
 
 def sixteen_bit_png(rgb):
@@ -217,17 +241,17 @@ def sixteen_bit_png(rgb):
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, bodies))
 
 
-def test_too_small_an_image_is_told_the_smallest_size_that_works(fitted, rng):
+def test_too_small_an_image_is_told_the_smallest_size_that_works(row_maker, rng):
     with pytest.raises(ValueError, match="too small") as error:
-        fitted.transform([rng.random((2, 50))])
+        row_maker.transform([rng.random((2, 50))])
     side = int(re.search(r"at least (\d+)x", str(error.value))[1])
-    assert np.isfinite(fitted.transform([rng.random((side, side))])).all()
+    assert np.isfinite(row_maker.transform([rng.random((side, side))])).all()
     with pytest.raises(ValueError, match="too small"):
-        fitted.transform([rng.random((side, side - 1))])
+        row_maker.transform([rng.random((side, side - 1))])
 
 
 def test_verbose_shows_progress(estimator, crops, capsys):
-    estimator.fit_transform(crops)
+    fit_apply(estimator, crops)
     assert not capsys.readouterr().err
-    estimator.set_params(verbose=True).fit_transform(crops)
+    fit_apply(estimator.set_params(verbose=True), crops)
     assert "4/4" in capsys.readouterr().err

@@ -123,7 +123,8 @@ class _Problem:
     def loss_and_gradient(self, x: Array) -> tuple[float, Array]:
         mixture = self.mixture_at(x)
         slopes = self.rows.sum(
-            lambda X, w: _slopes(mixture, self.em.blur[-1, -1], X, w), len(self.anchors)
+            lambda X, w: _slopes(mixture, self.em.blur[-1, -1], X, w),
+            1 + len(self.anchors) // 4,
         )
         parts = []
         for k, (matrix, *_) in enumerate(self._unpack(x)):

@@ -210,7 +210,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
     ) -> Self:
         """Add a chunk of rows to those that ``fit`` or earlier calls have seen.
 
-        The first few thousand rows are held and fitted together. After them, memory
+        The first 16,000 rows or so are held and fitted together. After them, memory
         and the time per chunk stay constant. Several components are placed by those
         first rows, so their chunks should come in random order.
         """

@@ -22,7 +22,7 @@ from .whitening import squared_norms, whitened
 
 def first_rows(fit: Fit, rows: Rows) -> Rows | None:
     """Return a copy of the rows so far, while they are too few to sum up for good."""
-    size = 4000 + 20 * fit.settings.n_components * rows.X.shape[1]
+    size = 2**14 + 20 * fit.settings.n_components * rows.X.shape[1]
     if len(fit.frame.null_space):  # later rows may yet fill it
         size = max(size, 2**16)
     if (

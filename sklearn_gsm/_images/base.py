@@ -24,13 +24,17 @@ class ImageEstimator(ImageInputMixin, BaseEstimator):
     verbose: bool
 
     def _map(
-        self, function: Callable[..., Any], tasks: Sequence[Any], unit: str
+        self,
+        function: Callable[..., Any],
+        tasks: Sequence[Any],
+        unit: str,
+        prefer: str = "threads",
     ) -> list[Any]:
         return map_tasks(
             function,
             tasks,
             self.n_jobs,
-            prefer="threads",
+            prefer=prefer,
             verbose=self.verbose,
             unit=unit,
         )

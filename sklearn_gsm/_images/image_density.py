@@ -1,17 +1,16 @@
 """A normalized density of whole images."""
 
-from functools import partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from .._base import all_or_nothing, check_weights, choose
 from .._gsm.density import GSMDensity
-from .._meta import check_density, is_conditional, seeded_clone
+from .._meta import check_density, is_conditional
 from .._typing import Seed
 from .._wavelets.context import CONTEXTS, Context, subbands_in_order
 from .._wavelets.input import check_images
-from .chain import Chain, Layout, check_terms, fit_term
+from .layout import Layout
 from .likelihood import ImageLikelihood
 
 
@@ -56,7 +55,9 @@ class ImageDensity(ImageLikelihood):
         The step between pixel values.
     estimators_ : dict
         The fitted clones by ``(level, orientation, channel)``, in units of the step.
-        The approximation is ``(n_levels, 0, channel)``. Channel 0 is grey or green.
+        The approximation is ``(n_levels, 0, channel)``, and its first coefficient,
+        which has a broad Cauchy law, ``(n_levels, 1, channel)``. Channel 0 is grey or
+        green.
 
     Examples
     --------
@@ -106,20 +107,16 @@ class ImageDensity(ImageLikelihood):
         context = self.context
         if not isinstance(context, Context):
             context = choose(CONTEXTS, context, "context")
-        seed = self._begin_fit(images)
+        self._begin_fit(images)
 
         layout = Layout(
             self.wavelet, self.n_levels, context if is_conditional(estimator) else None
         )
-        bands = subbands_in_order(self.n_levels, 3)[::-1]  # the longest fits first
-        sample = partial(layout.sample, bands, self._dequantize)
-        samples = self._draw_rows(
-            sample, partial(layout.n_bytes, bands), images, weights
+        bands = subbands_in_order(self.n_levels, 3)
+        self._log_density = chain = self._fit_chain(
+            images, weights, estimator, layout, bands
         )
-        tasks = [(seeded_clone(estimator, seed), *each) for each in samples]
-        terms = check_terms(bands, self._map(fit_term, tasks, "subband"), self.n_levels)
-        self._log_density = Chain(layout, terms)
-        self.estimators_ = {band: term.estimator for band, term in terms.items()}
+        self.estimators_ = {band: term.estimator for band, term in chain.terms.items()}
         return self
 
     def _default_estimator(self) -> GSMDensity:

@@ -8,10 +8,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import MeanScoreMixin, check_count, check_positive, draw_seed
+from .._meta import seeded_clone
 from .._typing import Array, Seed
+from .._wavelets.context import Subband
 from .._wavelets.input import check_images
 from .._wavelets.orthonormal import check_orthonormal
 from .base import SubbandEstimator
+from .chain import Chain, fit_term
+from .layout import Layout
 from .quantization import Dequantizer, step_of
 
 
@@ -46,8 +50,8 @@ class ImageLikelihood(MeanScoreMixin, SubbandEstimator):
         """
         return self._map_terms(_bits, X, for_bits=True)
 
-    def _begin_fit(self, images: list[Any]) -> int:
-        """Check the shared parameters, find the step, and return the fit's seed."""
+    def _begin_fit(self, images: list[Any]) -> None:
+        """Check the shared parameters, find the step, and draw the noise's seed."""
         check_orthonormal(self.wavelet)
         check_count(self.n_levels, "n_levels", 0)
         self._is_step_found = (
@@ -58,9 +62,39 @@ class ImageLikelihood(MeanScoreMixin, SubbandEstimator):
         else:
             check_positive(self.bin_width, "bin_width, unless it is 'auto',")
             self.bin_width_ = self.bin_width
-        seed = draw_seed(self.random_state)
-        self._dequantize = Dequantizer(self.bin_width_, seed)
-        return seed
+        self._dequantize = Dequantizer(self.bin_width_, draw_seed(self.random_state))
+
+    def _fit_chain(
+        self,
+        images: list[Any],
+        weights: Array | None,
+        estimator: Any,
+        layout: Layout,
+        bands: list[Subband],
+    ) -> Chain:
+        """Fit a clone of ``estimator`` to each of these bands that the images have."""
+        bands = bands[::-1]  # the longest fits first
+        sample = partial(layout.sample, bands, self._dequantize)
+        samples = self._draw_rows(
+            sample, partial(layout.n_bytes, bands), images, weights
+        )
+        seed, corner = self._dequantize.seed, (layout.n_levels, 1)
+        tasks = [
+            (None if band[:2] == corner else seeded_clone(estimator, seed), *each)
+            for band, each in zip(bands, samples, strict=True)
+        ]
+        fitted = zip(
+            bands, self._map(fit_term, tasks, "subband", "processes"), strict=True
+        )
+        terms = {band: term for band, term in fitted if term}
+        n_channels = len({band.channel for band in terms})
+        if len(terms) < n_channels * len(bands) // 3:
+            side = 2**layout.n_levels + 1
+            raise ValueError(
+                f"The training images are too small: n_levels={layout.n_levels} needs "
+                f"one of at least {side}x{side} pixels. Use fewer levels."
+            )
+        return Chain(layout, terms)
 
     def _map_terms(
         self, summary: Callable[[Array, int], Any], X: Any, for_bits: bool

@@ -58,7 +58,11 @@ CONTEXTS = {
 
 
 class Subband(NamedTuple):
-    """A band of one channel. The approximation is band 0 of the level past all."""
+    """A band of one channel.
+
+    The level past all has the approximation as orientation 0. Its corner, which has no
+    earlier coefficient, is also orientation 1.
+    """
 
     level: int
     orientation: int
@@ -67,7 +71,11 @@ class Subband(NamedTuple):
 
 def subbands_in_order(n_levels: int, n_channels: int) -> list[Subband]:
     """List the subbands in the order in which they condition each other."""
-    bands = [(n_levels, 0), *product(reversed(range(n_levels)), range(3))]
+    bands = [
+        (n_levels, 1),
+        (n_levels, 0),
+        *product(reversed(range(n_levels)), range(3)),
+    ]
     return [Subband(*band, channel) for band in bands for channel in range(n_channels)]
 
 
@@ -100,7 +108,8 @@ class CausalRows:
     def values(self, band: Subband) -> Array:
         """Return a band's coefficients."""
         if band.level == self.n_levels:
-            return self.coarsest[band.channel]
+            whole = self.coarsest[band.channel]
+            return whole[:1, :1] if band.orientation else whole
         return self.levels[band.channel][band.level].details[band.orientation]
 
     def blocks(self, band: Subband, kept: Array | None, size: int) -> Iterator[Array]:
@@ -137,7 +146,7 @@ class CausalRows:
 
     def _sources(self, band: Subband) -> Iterator[_Source]:
         own, context = self.values(band), self.context
-        if context is None:
+        if context is None or band[:2] == (self.n_levels, 1):
             yield _Source(own, _AROUND[:1])
             return
         is_detail = band.level < self.n_levels

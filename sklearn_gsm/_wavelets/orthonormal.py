@@ -68,6 +68,8 @@ def gather_terms(
         for band in bands:
             coarse[: band.shape[0], : band.shape[1]] += band
         coarse = _spread(_spread(coarse.T, width).T, height)
+        coarse[-1] += height % 2 * np.log(2) / 2
+        coarse[:, -1] += width % 2 * np.log(2) / 2
     return coarse
 
 
@@ -91,6 +93,4 @@ def _merge(low: Array, high: Array, wavelet: str) -> Array:
 
 
 def _spread(terms: Array, n: int) -> Array:
-    return np.vstack(
-        [terms[: n // 2].repeat(2, axis=0) / 2, terms[n // 2 :] + np.log(2) / 2]
-    )
+    return np.vstack([terms[: n // 2].repeat(2, axis=0) / 2, terms[n // 2 :]])
