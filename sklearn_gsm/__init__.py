@@ -1,9 +1,10 @@
 """scikit-learn estimators for heavy-tailed data and natural images."""
 
-from . import datasets, metrics
+from . import datasets, display, metrics
 from ._cdf.coding import ProbabilityTable
 from ._cdf.density import MonotoneCDFDensity
 from ._compose import TransformedDensity
+from ._denoise.prior import PatchPrior
 from ._gsm.density import GSMDensity
 from ._gsm.normalizer import DivisiveNormalizer
 from ._gsm.priors.base import Prior
@@ -16,6 +17,9 @@ from ._gsm.priors.families import (
     StudentPrior,
 )
 from ._gsm.priors.nonparametric import NonparametricPrior
+from ._histogram_fit import fit_histogram
+from ._images.cascade import GSMCascade
+from ._images.denoiser import GSMDenoiser
 from ._images.image_density import ImageDensity
 from ._images.subband_model import SubbandModel
 from ._wavelets.context import Context
@@ -29,6 +33,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Context",
     "DivisiveNormalizer",
+    "GSMCascade",
+    "GSMDenoiser",
     "GSMDensity",
     "GammaPrior",
     "GaussianPrior",
@@ -38,6 +44,7 @@ __all__ = [
     "MonotoneCDFDensity",
     "Neighborhood",
     "NonparametricPrior",
+    "PatchPrior",
     "Prior",
     "ProbabilityTable",
     "RowLocations",
@@ -48,5 +55,7 @@ __all__ = [
     "TransformedDensity",
     "WaveletNeighborhoods",
     "datasets",
+    "display",
+    "fit_histogram",
     "metrics",
 ]

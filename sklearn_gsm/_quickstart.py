@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from . import DivisiveNormalizer, GSMDensity, SubbandModel
 from ._typing import Array
 from .datasets import load_sample_photos
+from .display import HistogramDisplay
 from .metrics import histogram_divergence
 
 _PRIORS = ["gamma", "student", "lognormal", "nonparametric"]
@@ -72,29 +73,17 @@ def save_figure(studies: Array, path: Path) -> None:
     for level, (study, (top, bottom)) in enumerate(
         zip(studies[:, 0], axes.T, strict=True)
     ):
-        gaussian, gsm, normalized = study.divergences_
-        x = _draw_histogram(top, study.raw_, gaussian)
-        density = np.exp(study.score_samples(x[:, None]))
-        top.plot(x, density, "C3", label=f"GSM, ΔH/H = {gsm:.4f}")
-        top.set(title=f"Level {level}, orientation 0", xlabel="coefficient")
-        _draw_histogram(bottom, study.normalized_, normalized)
-        bottom.set(xlabel="normalized coefficient")
-    for ax in axes.flat:
-        ax.legend(loc="upper left", fontsize="small", frameon=False)
+        for ax, values in [(top, study.raw_), (bottom, study.normalized_)]:
+            gaussian = _matched_gaussian(values)
+            HistogramDisplay.from_estimator(
+                gaussian, values, ax=ax, name="Gaussian", ls="--"
+            )
+        HistogramDisplay.from_estimator(
+            study.gsm_, study.raw_, ax=top, name="GSM", color="C3"
+        )
+        top.set_title(f"Level {level}, orientation 0")
+        bottom.set_xlabel("normalized coefficient")
     figure.savefig(path, dpi=110)
-
-
-def _draw_histogram(ax: Any, values: Array, divergence: float) -> Array:
-    """Draw a log histogram and its Gaussian; return the centres of the bins."""
-    density, edges = np.histogram(values, 256, density=True)
-    x = (edges[:-1] + edges[1:]) / 2
-    ax.stairs(density, edges, fill=True, color="0.8", label="data")
-    label = f"Gaussian, ΔH/H = {divergence:.4f}"
-    ax.plot(x, _matched_gaussian(values).pdf(x), "C0--", label=label)
-    low, high = density[density > 0].min() / 3, density.max()
-    # The space above the peak is the legend's.
-    ax.set(yscale="log", ylim=(low, high * (high / low) ** 0.45), ylabel="density")
-    return x
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

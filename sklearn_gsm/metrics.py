@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 from ._base import check_count
 from ._typing import Array
 
-__all__ = ["histogram_divergence"]
+__all__ = ["bin_masses", "histogram_divergence"]
 
 
 def histogram_divergence(X: ArrayLike, model: Any, bins: int = 256) -> float:
@@ -76,14 +76,17 @@ def histogram_divergence(X: ArrayLike, model: Any, bins: int = 256) -> float:
         raise ValueError("X has a constant column, whose histogram has no entropy.")
 
     counts, edges = np.histogramdd(data, bins)
-    # Densities of this package may have a spike, or an infinite peak.
-    peaks = [np.median(data, axis=0), getattr(model, "location_", np.zeros(d))]
-    log_q = _log_masses(_log_density_of(model, X), edges, np.transpose(peaks))
+    log_q = _log_masses(model, edges, np.median(data, axis=0))
     p = counts[counts > 0] / len(data)
     return float(p @ (np.log(p) - log_q[counts > 0]) / -(p @ np.log(p)))
 
 
-def _log_density_of(model: Any, X: Any) -> Callable[[Array], Array]:
+def bin_masses(model: Any, edges: Sequence[Array]) -> Array:
+    """Return a density's mass in each bin, given even edges for each column."""
+    return np.exp(_log_masses(model, edges, np.zeros(len(edges))))
+
+
+def _log_density_of(model: Any) -> Callable[[Array], Array]:
     if not hasattr(model, "score_samples"):
         return model.logpdf
     if hasattr(model, "feature_names_in_"):
@@ -95,10 +98,14 @@ def _log_density_of(model: Any, X: Any) -> Callable[[Array], Array]:
     return model.score_samples
 
 
-def _log_masses(
-    log_density: Callable[[Array], Array], edges: Sequence[Array], peaks: Array
-) -> Array:
+def _log_masses(model: Any, edges: Sequence[Array], center: Array) -> Array:
     """Integrate a density over every bin, in logs so that far tails don't vanish."""
+    log_density = _log_density_of(model)
+    # Densities of this package may have a spike, or an infinite peak.
+    places = (getattr(model, name, None) for name in ("location_", "spike_location_"))
+    peaks = np.transpose(
+        [center, 0 * center, *(each for each in places if each is not None)]
+    )
     order = 16 if len(edges) == 1 else 3
     nodes, log_weights, starts = zip(
         *(_rule(*axis, order) for axis in zip(edges, peaks, strict=True)), strict=True

@@ -1,7 +1,10 @@
+import matplotlib
 import numpy as np
 import pytest
 
 from sklearn_gsm.datasets import load_sample_photos
+
+matplotlib.use("agg")
 
 
 @pytest.fixture

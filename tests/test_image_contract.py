@@ -15,7 +15,13 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
-from sklearn_gsm import GSMDensity, ImageDensity, SubbandModel, WaveletNeighborhoods
+from sklearn_gsm import (
+    GSMCascade,
+    GSMDensity,
+    ImageDensity,
+    SubbandModel,
+    WaveletNeighborhoods,
+)
 
 ROW_MAKERS = [
     WaveletNeighborhoods(random_state=0),
@@ -25,7 +31,11 @@ ROW_MAKERS = [
 ]
 
 
-ESTIMATORS = [*ROW_MAKERS, ImageDensity(bin_width=1, random_state=0)]
+ESTIMATORS = [
+    *ROW_MAKERS,
+    ImageDensity(bin_width=1, random_state=0),
+    GSMCascade(n_levels=3, bin_width=1, random_state=0),
+]
 
 
 def name_of(estimator):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import pytest
+from matplotlib import pyplot as plt
 
 import sklearn_gsm
 from sklearn_gsm._quickstart import main
@@ -27,6 +28,11 @@ def test_the_public_namespace_is_pinned():
             "TransformedDensity",
             "Context",
             "ImageDensity",
+            "GSMCascade",
+            "PatchPrior",
+            "display",
+            "fit_histogram",
+            "GSMDenoiser",
             "datasets",
             "metrics",
         ),
@@ -63,5 +69,7 @@ def test_the_quick_start_names_a_missing_file(tmp_path, capsys):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_an_example_runs_and_reports(path, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")
+    plt.close("all")
     assert capsys.readouterr().out

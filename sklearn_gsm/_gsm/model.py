@@ -17,7 +17,8 @@ def marginalize(log_joint: Array) -> tuple[Array, Array]:
         return log_joint[0], np.ones_like(log_joint)
     peak = log_joint.max(axis=0)
     log_joint -= peak
-    shares = np.exp(np.maximum(log_joint, -300, out=log_joint), out=log_joint)
+    floor = -300 if log_joint.dtype == np.float64 else -40  # subnormals are slow
+    shares = np.exp(np.maximum(log_joint, floor, out=log_joint), out=log_joint)
     total = shares.sum(axis=0)
     shares /= total
     return peak + np.log(total), shares

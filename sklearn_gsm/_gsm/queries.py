@@ -14,6 +14,7 @@ from .._columns import ColumnLawsMixin, is_joint
 from .._parallel import fill_blocks
 from .._typing import Array, Seed
 from .model import Mixture
+from .noisy import Diagonal, NoisyMixture, check_noise, signals_of
 from .tails import ColumnMixture, Tails
 
 _MULTIPLIERS = {
@@ -60,6 +61,22 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
         """
         rows, function = self._check_rows(X), choose(_MULTIPLIERS, method, "method")
         return self._map(lambda block: function(self._mixture, block), rows)
+
+    @available_if(is_joint)
+    def posterior_mean(self, X: ArrayLike, noise_covariance: ArrayLike) -> Array:
+        """Denoise rows: return the mean of the model's row, given it plus noise.
+
+        The noise is Gaussian. Its covariance is a matrix, a variance for each column,
+        or one variance for all.
+        """
+        rows = self._check_rows(X)
+        noise = check_noise(noise_covariance, self._mixture.components[0].scatter)
+        model = NoisyMixture([Diagonal.of(s, noise) for s in signals_of(self._mixture)])
+
+        def denoise(block: Array) -> Array:
+            return model.posterior_mean(block.T.astype(np.float64)).T
+
+        return fill_blocks(np.empty_like(rows), denoise, rows, self.n_jobs)
 
     @available_if(is_joint)
     def tail_probability(self, X: ArrayLike) -> Array:

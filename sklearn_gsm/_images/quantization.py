@@ -1,5 +1,6 @@
 """The step between an image's values, and the noise that makes them continuous."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,11 @@ def is_multiple(values: Array, step: float) -> bool:
             <= np.minimum(precision * np.abs(counts), 0.2)
         ).all()
     )
+
+
+def in_rgb_order(channels: Sequence[Array]) -> Array:
+    """Return the one array of a grey image, or three along a last axis of RGB."""
+    return channels[0] if len(channels) == 1 else np.dstack(channels)[..., _GREEN_FIRST]
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def color_channels(pixels: Array) -> Array:
 def read_channels(image: Any, name: str) -> Array:
     """Return an image's grey or RGB channels, first, in their own type."""
     channels = color_channels(read_pixels(image, name))
-    check_size(channels[0].shape, 1, name)
+    check_size(channels[0].shape, 1, name, "an image needs")
     return channels
 
 
@@ -158,10 +158,11 @@ def _check_layout(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> No
         )
 
 
-def check_size(shape: Shape, smallest: int, name: str) -> None:
+def check_size(shape: tuple[int, ...], smallest: int, name: str, why: str = "") -> None:
     """Refuse an image with a side shorter than ``smallest``."""
     if min(shape) < smallest:
+        remedy = "" if why else " Use finer or fewer levels."
         raise ValueError(
-            f"{name} is too small at {shape[0]}x{shape[1]} pixels: the levels asked "
-            f"for need at least {smallest}x{smallest}. Use finer or fewer levels."
+            f"{name} is too small at {shape[0]}x{shape[1]} pixels: "
+            f"{why or 'the levels asked for need'} at least {smallest}x{smallest}.{remedy}"
         )

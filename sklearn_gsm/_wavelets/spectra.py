@@ -32,6 +32,8 @@ class Level(ABC):
     index: int
     n_orientations: int
     dtype: np.dtype
+    # Moves the bands: -1 is the high-pass residual's, and 1 the next level's.
+    octave: int = 0
 
     @property
     def shape(self) -> Shape:
@@ -72,7 +74,13 @@ class Level(ABC):
         return self._cached("lowpass", lambda: self._radial(0.5, low=True))
 
     def _cached(self, name: object, compute: Callable[[], Array]) -> Array:
-        level = (self.image_shape, self.index, self.n_orientations, self.dtype)
+        level = (
+            self.image_shape,
+            self.index,
+            self.n_orientations,
+            self.dtype,
+            self.octave,
+        )
 
         def in_precision() -> Array:
             response = compute()
@@ -86,7 +94,7 @@ class Level(ABC):
         vertical, horizontal = (f * 2 ** (self.index + 1) for f in self.frequencies())
         vertical = vertical[:, None]
         radius = np.sqrt(vertical**2 + horizontal**2)
-        radius[0, 0] = 0.125  # any frequency below the bands, to avoid 0 / 0
+        radius[0, 0] = 0.0625  # any frequency below the bands, to avoid 0 / 0
         return vertical, horizontal, radius
 
     def _radial(self, peak: float, low: bool = False, high: bool = False) -> Array:
@@ -94,7 +102,7 @@ class Level(ABC):
 
     @cached_property
     def _bandpass(self) -> Array:
-        return self._radial(0.5)
+        return self._radial(0.5 ** (1 + self.octave), high=self.octave < 0)
 
     def _oriented(self, orientation: int, quadrature: bool) -> Array:
         """A band's response, but for the constant factor ``_phase``."""

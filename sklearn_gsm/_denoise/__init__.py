@@ -1,0 +1,1 @@
+"""Denoising of images, as posterior means under scale mixtures."""

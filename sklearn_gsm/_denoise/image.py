@@ -1,0 +1,86 @@
+"""One image's denoising: its colour space, noise level, units and tiles."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from .._wavelets.input import check_size, color_channels, float_type, read_pixels
+from .bls import WaveletDenoiser
+from .noise_level import SIDE, estimate_sigma
+from .patches import contrast_of, spread_patches
+from .prior import PatchPrior
+from .splitting import PatchDenoiser
+from .tiles import in_tiles
+
+# Brightness and two colour differences. The rows are orthonormal, so noise stays white.
+_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+# Noise below this share of the values' range is left alone: it is rounding.
+_FAINT = 1e-6
+
+
+class Method(NamedTuple):
+    """The estimator's parameters, checked. Without a prior, the method is BLS-GSM."""
+
+    sigma: float | None
+    prior: PatchPrior | None
+    spectrum: Array | None
+    n_jobs: int | None
+
+    def denoise(self, image: Any, name: str) -> Array:
+        """Return an image without its noise, in its own shape and units."""
+        pixels = read_pixels(image, name)
+        self._check_size(pixels, name)
+        out = pixels.astype(float_type(pixels.dtype))
+        channels, cleaned = color_channels(pixels), color_channels(out)
+        for mix in _mixes(channels):
+            noise = self._noise_of(_mixed(channels, mix))
+            for share, channel in zip(mix, cleaned, strict=True):
+                channel -= share * noise
+        return out
+
+    def noise_level(self, image: Any, name: str) -> float:
+        """Return the root mean square of the channels' estimated noise."""
+        pixels = read_pixels(image, name)
+        check_size(pixels.shape[:2], SIDE, name, "estimating the noise needs")
+        channels = color_channels(pixels)
+        levels = [estimate_sigma(_mixed(channels, mix)) for mix in _mixes(channels)]
+        return float(np.sqrt(np.mean(np.square(levels))))
+
+    def _check_size(self, pixels: Array, name: str) -> None:
+        if self.sigma is None:
+            check_size(pixels.shape[:2], SIDE, name, "without a sigma, denoising needs")
+        check_size(pixels.shape[:2], 1, name, "denoising needs")
+
+    def _noise_of(self, channel: Array) -> Array | float:
+        sigma = estimate_sigma(channel) if self.sigma is None else self.sigma
+        span = np.ptp(channel)
+        if not span or sigma <= _FAINT * span:
+            return 0.0
+        channel -= channel.mean()
+        channel /= sigma
+        channel -= in_tiles(self._denoiser(channel), channel)
+        return np.multiply(channel, sigma, out=channel)
+
+    def _denoiser(self, channel: Array) -> Callable[[Array], Array]:
+        if self.prior is None:
+            return WaveletDenoiser(self.spectrum, self.n_jobs)
+        side = self.prior.side
+        if min(channel.shape) < side:
+            channel = np.pad(channel, side // 2, "symmetric")
+        contrast = contrast_of(spread_patches(channel, side, 20_000), sigma=1)
+        return PatchDenoiser(self.prior, contrast, self.n_jobs)
+
+
+def _mixes(channels: Array) -> Array:
+    return _OPPONENT if len(channels) == 3 else np.ones((1, 1))
+
+
+def _mixed(channels: Array, mix: Array) -> Array:
+    """Mix differences from the first channel, so that equal channels have no colour."""
+    first = channels[0].astype(np.float64)
+    mixed = first * round(mix.sum(), 12)
+    for share, channel in zip(mix[1:], channels[1:], strict=True):
+        mixed += share * (channel - first)
+    return mixed

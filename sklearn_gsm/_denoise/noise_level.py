@@ -1,0 +1,34 @@
+"""The standard deviation of white noise in an image."""
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from .._typing import Array
+from .patches import spread_patches
+
+SIDE = 8
+_N_FINE = 24
+
+
+def estimate_sigma(channel: Array) -> float:
+    """Measure the finest frequencies of the patches whose other frequencies are weakest.
+
+    The two sets have independent noise, so the choice doesn't bias the measure. Flat
+    patches, which are saturated or synthetic, tell nothing of the others.
+    """
+    patches = spread_patches(channel, SIDE, 30_000)
+    varies = patches.any(axis=1)
+    patches = patches[varies]
+    if varies.mean() < 0.1:
+        return 0.0
+    coarse, fine = (
+        np.sum(part**2, axis=1) for part in np.split(patches, [-_N_FINE], axis=1)
+    )
+    calm = fine[coarse <= np.quantile(coarse, min(max(0.15, 200 / len(coarse)), 1))]
+    variance = np.median(calm) / (2 * gammaincinv(_N_FINE / 2, 0.5))
+    # Drawn edges have fine frequencies too, but unlike noise they leave some axes empty.
+    n, d = patches.shape
+    if n > 4 * d:
+        least = np.linalg.eigvalsh(patches.T @ patches / n)[0]
+        variance = min(variance, 1.5 * least / (1 - np.sqrt(d / n)) ** 2)
+    return float(np.sqrt(max(variance, 0)))
