@@ -9,10 +9,12 @@ import imageio.v3 as iio
 import numpy as np
 from timing import print_header, print_row
 
-from sklearn_gsm import GSMDensity, ImageDensity, MonotoneCDFDensity
+from sklearn_gsm import GSMCascade, GSMDensity, ImageDensity, MonotoneCDFDensity
 
 MODELS = {
     "Factorized": ImageDensity("sym4", 5, MonotoneCDFDensity()),
+    "Cascade with mu = 0": GSMCascade(mu=0),
+    "Cascade": GSMCascade(),
     "One GSM": ImageDensity(estimator=GSMDensity("student", conditional=True)),
     "Mixture of GSMs (the default)": ImageDensity(),
 }
@@ -40,7 +42,10 @@ if __name__ == "__main__":
         fitted = time.perf_counter()
         bits = model.set_params(n_jobs=1).bits_per_pixel(test).mean()
         seconds = (time.perf_counter() - fitted) / len(test)
-        print_row(name, f"{bits:.3f}", f"{fitted - start:.1f} s", f"{seconds:.2f} s")
+        link = f", mu = {model.mu_:.3f}" if getattr(model, "mu", 0) is None else ""
+        print_row(
+            name + link, f"{bits:.3f}", f"{fitted - start:.1f} s", f"{seconds:.2f} s"
+        )
     images = [np.atleast_3d(iio.imread(path))[..., 0].copy() for path in test]
     for name, encode in CODECS.items():
         print_row(

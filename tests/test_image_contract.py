@@ -13,10 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 
 from sklearn_gsm import (
     GSMCascade,
+    GSMDenoiser,
     GSMDensity,
     ImageDensity,
     SubbandModel,
@@ -35,6 +36,7 @@ ESTIMATORS = [
     *ROW_MAKERS,
     ImageDensity(bin_width=1, random_state=0),
     GSMCascade(n_levels=3, bin_width=1, random_state=0),
+    GSMDenoiser(5),
 ]
 
 
@@ -97,6 +99,8 @@ def test_fit_changes_no_parameter_and_is_repeatable(estimator, crops):
 
 
 def test_an_unfitted_or_failed_estimator_refuses_to_work(estimator, crops):
+    if not get_tags(estimator).requires_fit:
+        pytest.skip("it learns nothing")
     with pytest.raises(NotFittedError):
         apply(estimator, crops)
     estimator.fit(crops)

@@ -1,4 +1,4 @@
-"""BLS-GSM (Portilla, Strela, Wainwright and Simoncelli, 2003), on the steerable pyramid.
+"""BLS-GSM (Portilla, Strela, Wainwright and Simoncelli, 2003), on our pyramid.
 
 Each coefficient becomes its posterior mean given its 3x3 neighbourhood and its parent,
 under a GSM with a flat prior on ``log z**2``. The noise's covariance is that of the
@@ -18,12 +18,12 @@ from .._typing import Array, Shape
 from .._wavelets.spectra import MirrorLevel
 
 _N_ORIENTATIONS, _MAX_LEVELS = 8, 5
-_LOG_Z2 = np.arange(-20.5, 4, 2)
+_LOG_Z2 = np.arange(-20.5, 6, 2)
 _FLOAT = np.dtype(np.float32)
 
 
 class WaveletDenoiser:
-    """Denoises tiles of one channel, whose noise has unit variance and this spectrum."""
+    """Denoises tiles of one channel, whose noise has unit power and this spectrum."""
 
     def __init__(self, spectrum: Array | None, n_jobs: int | None) -> None:
         self.kernel = np.ones((1, 1))

@@ -9,7 +9,7 @@ from .._typing import Array
 from .._wavelets.input import check_size, color_channels, float_type, read_pixels
 from .bls import WaveletDenoiser
 from .noise_level import SIDE, estimate_sigma
-from .patches import contrast_of, spread_patches
+from .patches import contrast_of
 from .prior import PatchPrior
 from .splitting import PatchDenoiser
 from .tiles import in_tiles
@@ -69,7 +69,7 @@ class Method(NamedTuple):
         side = self.prior.side
         if min(channel.shape) < side:
             channel = np.pad(channel, side // 2, "symmetric")
-        contrast = contrast_of(spread_patches(channel, side, 20_000), sigma=1)
+        contrast = contrast_of(channel, side, sigma=1)
         return PatchDenoiser(self.prior, contrast, self.n_jobs)
 
 

@@ -4,29 +4,30 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from .._typing import Array
-from .patches import spread_patches
+from .patches import coefficients_of, spread_patches
 
 SIDE = 8
 _N_FINE = 24
 
 
 def estimate_sigma(channel: Array) -> float:
-    """Measure the finest frequencies of the patches whose other frequencies are weakest.
+    """Measure the finest frequencies of the patches whose others are weakest.
 
-    The two sets have independent noise, so the choice doesn't bias the measure. Flat
-    patches, which are saturated or synthetic, tell nothing of the others.
+    The two sets have independent noise, so the choice doesn't bias the measure. A patch
+    that mostly repeats its pixels is saturated or drawn, and tells nothing of noise.
     """
     patches = spread_patches(channel, SIDE, 30_000)
-    varies = patches.any(axis=1)
-    patches = patches[varies]
-    if varies.mean() < 0.1:
+    repeats = np.mean(patches[..., 1:] == patches[..., :-1], axis=(1, 2))
+    is_rough = repeats < 0.6
+    if is_rough.sum() <= np.sum(np.ptp(patches, axis=(1, 2)) > 0) / 2:
         return 0.0
+    patches = coefficients_of(patches[is_rough])
     coarse, fine = (
         np.sum(part**2, axis=1) for part in np.split(patches, [-_N_FINE], axis=1)
     )
     calm = fine[coarse <= np.quantile(coarse, min(max(0.15, 200 / len(coarse)), 1))]
     variance = np.median(calm) / (2 * gammaincinv(_N_FINE / 2, 0.5))
-    # Drawn edges have fine frequencies too, but unlike noise they leave some axes empty.
+    # A pattern may have fine frequencies too, but unlike noise it leaves axes empty.
     n, d = patches.shape
     if n > 4 * d:
         least = np.linalg.eigvalsh(patches.T @ patches / n)[0]

@@ -18,13 +18,19 @@ def cosine_basis(side: int) -> Array:
 
 
 def spread_patches(image: Array, side: int, most: int) -> Array:
-    """Return the coefficients of about ``most`` patches on an even grid."""
+    """Return about ``most`` patches on an even grid, with shape (n, side, side)."""
     windows = sliding_window_view(image, (side, side))
     stride = max(int(np.sqrt(windows.shape[0] * windows.shape[1] / most)), 1) | 1
-    patches = windows[::stride, ::stride].reshape(-1, side**2).astype(np.float64)
-    return (patches - patches[:, :1]) @ cosine_basis(side).T
+    return windows[::stride, ::stride].reshape(-1, side, side)
 
 
-def contrast_of(coefficients: Array, sigma: float = 0) -> float:
+def coefficients_of(patches: Array) -> Array:
+    """Return a row of cosine coefficients for each patch; zeros for a flat one."""
+    side = patches.shape[-1]
+    return (patches - patches[:, :1, :1]).reshape(-1, side**2) @ cosine_basis(side).T
+
+
+def contrast_of(image: Array, side: int, sigma: float = 0) -> float:
     """Return the root mean square of patches' coefficients, without the noise's."""
-    return float(np.sqrt(max(np.mean(coefficients**2) - sigma**2, (sigma / 20) ** 2)))
+    power = np.mean(coefficients_of(spread_patches(image, side, 20_000)) ** 2)
+    return float(np.sqrt(max(power - sigma**2, (sigma / 20) ** 2)))

@@ -14,7 +14,7 @@ from .._gsm.density import GSMDensity
 from .._gsm.noisy import Diagonal, Signal
 from .._typing import Array, Seed
 from .._wavelets.input import check_images, check_size, image_name, read_luminance
-from .patches import contrast_of, cosine_basis, spread_patches
+from .patches import coefficients_of, contrast_of
 
 _FORMAT = 1
 _LOG_Z2 = np.linspace(-12, 0, 16)
@@ -150,13 +150,13 @@ def _training_patches(
 ) -> Array:
     pixels = read_luminance(image, name).astype(np.float64)
     check_size(pixels.shape, side, name, "a patch needs")
-    contrast = contrast_of(spread_patches(pixels, side, 20_000)) or 1.0
+    contrast = contrast_of(pixels, side) or 1.0
     windows = sliding_window_view(pixels, (side, side))
     n_places = windows.shape[0] * windows.shape[1]
     y, x = divmod(
         rng.choice(n_places, min(n, n_places), replace=False), windows.shape[1]
     )
-    coefficients = windows[y, x].reshape(-1, side**2) @ cosine_basis(side).T / contrast
+    coefficients = coefficients_of(windows[y, x]) / contrast
     return coefficients + rng.normal(0, _JITTER, coefficients.shape)
 
 

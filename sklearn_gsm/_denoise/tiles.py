@@ -1,7 +1,7 @@
 """Large images, piece by piece."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -22,8 +22,9 @@ def in_tiles(function: Callable[[Array], Array], image: Array) -> Array:
 
 def _spans(side: int) -> Iterator[tuple[slice, Array]]:
     """Yield stretches along one side, with weights that sum to 1 everywhere."""
-    cuts = np.linspace(0, side, -(-side // _MAX_SIDE) + 1).round().astype(int)
-    for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+    # Cuts at multiples of 16 keep every tile's grids of patches in step.
+    inner = np.linspace(0, side, -(-side // _MAX_SIDE) + 1)[1:-1]
+    for start, stop in pairwise([0, *(inner // 16 * 16).astype(int), side]):
         places = np.arange(max(start - _MARGIN, 0), min(stop + _MARGIN, side))
         rise = (places - start) / _MARGIN + 0.5 if start else np.ones(len(places))
         fall = (stop - places) / _MARGIN + 0.5 if stop < side else 1

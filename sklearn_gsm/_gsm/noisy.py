@@ -59,7 +59,7 @@ def check_noise(covariance: ArrayLike, scatter: Array) -> Array:
             f"positive semi-definite matrix of shape ({d}, {d})."
         )
     is_exact = np.diag(noise) == 0
-    return noise + np.diag(1e-10 * is_exact * np.diag(scatter))
+    return noise + np.diag(1e-8 * is_exact * np.diag(scatter))
 
 
 class Diagonal(NamedTuple):
@@ -95,7 +95,9 @@ class _Filter(NamedTuple):
         totals = 1 + np.outer(np.exp(signal.log_z2), variances * (gain / sigma) ** 2)
         constants = signal.log_weights - np.log(totals).sum(axis=1) / 2
         parts = analysis / sigma, synthesis * sigma, 1 / totals, constants[:, None]
-        location = signal.location[:, None].astype(dtype) if signal.location.any() else None
+        location: Array | None = (
+            signal.location[:, None].astype(dtype) if signal.location.any() else None
+        )
         return cls(location, *(part.astype(dtype) for part in parts))
 
     def analyze(self, columns: Array) -> Array:

@@ -1,12 +1,11 @@
 """Denoising as an estimator."""
 
-from numbers import Real
 from typing import Any, Self
 
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_array, check_scalar
+from sklearn.utils import Tags, check_array
 
 from .._base import KeepsPrecisionMixin, check_positive, check_weights, choose
 from .._denoise.image import Method
@@ -103,7 +102,7 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
         return np.array(denoised) if is_stacked else denoised
 
     def estimate_sigma(self, X: Any) -> Array:
-        """Return the standard deviation of white noise that each image seems to have."""
+        """Estimate the standard deviation of each image's white noise."""
         images = check_images(X)
         return np.array(self._map_images(self._method(len(images)).noise_level, images))
 
@@ -114,7 +113,7 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
         sample_weight: ArrayLike | None = None,
         data_range: float | None = None,
     ) -> float:
-        """Return the mean PSNR, in dB, of the denoised ``X`` against the clean ``y``."""
+        """Return the mean PSNR in dB of the denoised ``X`` against the clean ``y``."""
         noisy, clean = check_images(X), check_images(y)
         if len(noisy) != len(clean):
             raise ValueError(
@@ -134,8 +133,7 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
 
     def _method(self, n_images: int) -> Method:
         sigma, prior, spectrum = self.sigma, self.prior, None
-        if sigma is not None:
-            check_scalar(sigma, "sigma", Real, min_val=0)
+        check_positive(sigma or None, "sigma, unless it is 0,")
         uses_patches = choose(_USES_PATCHES, self.method, "method")
         if not (prior is None or isinstance(prior, PatchPrior)):
             raise TypeError(f"prior must be a PatchPrior; got {prior!r}.")

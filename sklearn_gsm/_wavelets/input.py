@@ -119,7 +119,7 @@ def _pixels(image: Any, name: str) -> Array:
         if _loses_bits(image):
             raise ValueError(f"{name} can't be read: {_DEEP_COLOR}")
         if image.mode in _CODED_MODES:
-            image = image.convert("RGBA")
+            image = image.convert(_plain_mode(image))
     return np.asarray(image)
 
 
@@ -127,11 +127,15 @@ def _decoding(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Options without which imageio may return inks, palette indices or cut values."""
     with suppress(UnidentifiedImageError), Image.open(path) as header:
         if not _loses_bits(header):
-            mode = "RGBA" if header.mode in _CODED_MODES else None
+            mode = _plain_mode(header) if header.mode in _CODED_MODES else None
             return {"plugin": "pillow", "mode": mode}
         if header.format != "TIFF":
             raise ValueError(_DEEP_COLOR)
     return {}
+
+
+def _plain_mode(image: Image.Image) -> str:
+    return "RGBA" if image.has_transparency_data else "RGB"
 
 
 def _loses_bits(image: Image.Image) -> bool:
@@ -161,8 +165,9 @@ def _check_layout(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> No
 def check_size(shape: tuple[int, ...], smallest: int, name: str, why: str = "") -> None:
     """Refuse an image with a side shorter than ``smallest``."""
     if min(shape) < smallest:
+        needs = why or "the levels asked for need"
         remedy = "" if why else " Use finer or fewer levels."
         raise ValueError(
             f"{name} is too small at {shape[0]}x{shape[1]} pixels: "
-            f"{why or 'the levels asked for need'} at least {smallest}x{smallest}.{remedy}"
+            f"{needs} at least {smallest}x{smallest}.{remedy}"
         )

@@ -1,0 +1,126 @@
+"""GSMDenoiser against published figures, the bm3d package and scikit-image."""
+
+import argparse
+import time
+import tracemalloc
+from pathlib import Path
+
+import bm3d
+import numpy as np
+from PIL import Image
+from skimage import restoration
+from timing import print_header, print_row
+
+from sklearn_gsm import GSMDenoiser
+
+# At sigma 10, 15, 20 and 25, as read off Figure 4 of Dabov et al. (2007).
+BLS_GSM = {
+    "barbara": [34.03, 31.86, 30.32, 29.13],
+    "boat": [33.58, 31.70, 30.38, 29.37],
+    "house": [35.35, 33.64, 32.39, 31.40],
+    "peppers256": [33.77, 31.75, 30.31, 29.22],
+}
+# At sigma 25, on one image at a time.
+METHODS = {
+    "patch, one core": lambda x: GSMDenoiser(25).transform([x])[0],
+    "patch, two cores": lambda x: GSMDenoiser(25, n_jobs=2).transform([x])[0],
+    "wavelet, one core": lambda x: GSMDenoiser(25, "wavelet").transform([x])[0],
+    "bm3d, two cores": lambda x: bm3d.bm3d(x, 25),
+    "scikit-image, wavelet": lambda x: restoration.denoise_wavelet(x, 25, "sym8"),
+    "scikit-image, non-local means": lambda x: restoration.denoise_nl_means(
+        x, h=15, sigma=25
+    ),
+}
+
+
+def read(paths, mode: str = "L") -> list[np.ndarray]:
+    return [np.asarray(Image.open(path).convert(mode), float) for path in paths]
+
+
+def add_noise(images: list[np.ndarray], sigma: float) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [rng.normal(image, sigma) for image in images]
+
+
+def psnr(found, clean) -> float:
+    errors = [np.mean((a - b) ** 2) for a, b in zip(found, clean, strict=True)]
+    return np.mean(10 * np.log10(255**2 / np.array(errors)))
+
+
+def published(data: Path) -> None:
+    print_header("Image", "10", "15", "20", "25", "Patch at 25", "bm3d at 25")
+    for name, values in BLS_GSM.items():
+        clean, cells = read([data / "portilla" / f"{name}.png"]), []
+        for sigma, value in zip((10, 15, 20, 25), values, strict=True):
+            ours = GSMDenoiser(sigma, "wavelet").score(
+                add_noise(clean * 3, sigma), clean * 3
+            )
+            cells.append(f"{ours:.2f} ({ours - value:+.2f})")
+        for method in ("patch, two cores", "bm3d, two cores"):
+            cells.append(
+                f"{psnr(map(METHODS[method], add_noise(clean, 25)), clean):.2f}"
+            )
+        print_row(name, *cells)
+
+
+def bsd68(data: Path) -> None:
+    clean = read(sorted((data / "bsd68").iterdir()))
+    print_header("Sigma", "Given", "Estimated")
+    for sigma in (15, 25, 50):
+        noisy = add_noise(clean, sigma)
+        scores = (
+            GSMDenoiser(each, n_jobs=2).score(noisy, clean) for each in (sigma, None)
+        )
+        print_row(sigma, *(f"{score:.2f}" for score in scores))
+
+
+def peers(data: Path) -> None:
+    clean = read(sorted((data / "bsd68").iterdir())[::7])
+    noisy = add_noise(clean, 25)
+    print_header("Method", "PSNR", "Seconds per image")
+    for name, denoise in METHODS.items():
+        denoise(noisy[0][:64, :64])
+        start = time.perf_counter()
+        found = list(map(denoise, noisy))
+        seconds = (time.perf_counter() - start) / len(noisy)
+        print_row(name, f"{psnr(found, clean):.2f}", f"{seconds:.2f}")
+
+
+def colour(data: Path) -> None:
+    clean = read(sorted((data / "bsds300" / "test").iterdir())[::25], "RGB")
+    noisy = add_noise(clean, 25)
+    print_header("Method", "As colour", "Each channel alone")
+    for method in ("patch", "wavelet"):
+        model = GSMDenoiser(25, method, n_jobs=2)
+        alone = [np.dstack(model.transform(list(np.moveaxis(x, 2, 0)))) for x in noisy]
+        print_row(
+            method, f"{model.score(noisy, clean):.2f}", f"{psnr(alone, clean):.2f}"
+        )
+
+
+def size(data: Path) -> None:
+    [tile] = read([data / "portilla" / "boat.png"])
+    print_header("Grey megapixels", "Seconds", "Memory beyond input and output")
+    for shape in [(1333, 1800), (4000, 6000)]:
+        [image] = add_noise([np.tile(tile, (8, 12))[: shape[0], : shape[1]]], 25)
+        tracemalloc.start()
+        start = time.perf_counter()
+        GSMDenoiser(n_jobs=2).transform([image])
+        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print_row(
+            f"{image.size / 1e6:.1f}",
+            f"{seconds:.0f}",
+            f"{(peak - image.nbytes) / 1e6:.0f} MB",
+        )
+
+
+if __name__ == "__main__":
+    tables = {each.__name__: each for each in (published, bsd68, peers, colour, size)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds portilla/, bsd68/ and bsds300/")
+    parser.add_argument("tables", nargs="+", choices=tables)
+    options = parser.parse_args()
+    for name in options.tables:
+        tables[name](options.data)
+        print()
