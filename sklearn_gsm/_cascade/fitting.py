@@ -51,8 +51,8 @@ def fit_cascade(
     """Run BFGS on a few of the trees, then on all from the curvature that it found."""
     problem = _Problem(forests, n_levels, states, mu, n_jobs)
     x, inverse_hessian = np.zeros(len(problem.units)), np.eye(len(problem.units))
-    stride = sum(forest.trees.size for forest in forests) // _FIRST_NODES
-    for each in sorted({max(stride, 1), 1}, reverse=True):
+    stride = sum(forest.trees.size for forest in forests) // _FIRST_NODES | 1
+    for each in sorted({stride, 1}, reverse=True):
         # In these units, a gradient g leaves about g**2 / 2 nats per node to gain.
         options = {
             "gtol": np.sqrt(tol * each),

@@ -2,7 +2,8 @@
 
 Each coefficient becomes its posterior mean given its 3x3 neighbourhood and its parent,
 under a GSM with a flat prior on ``log z**2``. The noise's covariance is that of the
-pyramid of its kernel, and the signal's is what the noisy band has beyond that.
+pyramid of its kernel, and the signal's is what the noisy band has beyond that. Unlike the
+paper's, a coefficient's estimate is the mean over all nine neighbourhoods that hold it.
 """
 
 import functools
@@ -88,7 +89,7 @@ def _bands_and_parents(level: MirrorLevel, spectrum: Array) -> Iterator[list[Arr
 
 
 def _neighborhoods(band: Array, parent: Array) -> Array:
-    """Return a column for each coefficient; its entry 4 is the coefficient itself."""
+    """Return a column for each coefficient: its 3x3 square, then its parent."""
     padded, (height, width) = np.pad(band, 1, "reflect"), band.shape
     shifted = [padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3)]
     return np.reshape([*shifted, parent], (10, -1))
@@ -105,13 +106,13 @@ def _moment(columns: Array) -> Array:
 def _noise_of(band: Array, parent: Array, noise: Array) -> Array:
     columns = _neighborhoods(band, parent)
     variances, axes = np.linalg.eigh(_moment(columns) - noise)
-    kept = np.maximum(variances, 0)
-    kept *= max(variances.sum(), 0) / (kept.sum() or 1)
-    signal = Signal(
-        np.zeros(10), (axes * kept) @ axes.T, _LOG_Z2, np.zeros(len(_LOG_Z2))
-    )
-    noise = noise + 1e-6 * np.trace(noise) * np.eye(10) + 1e-20 * np.eye(10)
-    mean = NoisyMixture([Diagonal.of(signal, noise)], dtype=np.float32).posterior_mean(
-        columns, slice(4, 5)
-    )
-    return band - mean.reshape(band.shape)
+    scatter = (axes * np.maximum(variances, 0)) @ axes.T
+    signal = Signal(np.zeros(10), scatter, _LOG_Z2, np.zeros(len(_LOG_Z2)))
+    noise = noise + (1e-6 * np.trace(noise) + 1e-20) * np.eye(10)
+    model = NoisyMixture([Diagonal.of(signal, noise)], dtype=np.float32)
+    means, (height, width) = model.posterior_mean(columns), band.shape
+    total, count = np.zeros((2, height + 2, width + 2), _FLOAT)
+    for (y, x), mean in zip(np.ndindex(3, 3), means, strict=False):
+        total[y : y + height, x : x + width] += mean.reshape(band.shape)
+        count[y : y + height, x : x + width] += 1
+    return band - (total / count)[1:-1, 1:-1]

@@ -115,11 +115,11 @@ class _Filter(NamedTuple):
         values = self.analyze(columns)
         return self.weigh(np.square(values, out=values))[0]
 
-    def noise(self, columns: Array, outputs: slice) -> Array:
+    def noise(self, columns: Array) -> Array:
         """Return the posterior mean of the noise."""
         values = self.analyze(columns)
         values *= self.precisions.T @ self.weigh(np.square(values))[1]
-        return self.synthesis[outputs] @ values
+        return self.synthesis @ values
 
 
 class NoisyMixture:
@@ -143,25 +143,25 @@ class NoisyMixture:
             _VALUES_AT_ONCE // max(max(f.precisions.shape) for f in self._filters), 16
         )
 
-    def posterior_mean(self, columns: Array, outputs: slice = slice(None)) -> Array:
-        """Return these entries of the signal's mean, for rows given as columns."""
-        means = columns[outputs].copy()
+    def posterior_mean(self, columns: Array) -> Array:
+        """Return the signal's mean, for rows given as columns."""
+        means = columns.copy()
         for start in range(0, columns.shape[1], self._size):
             own = np.s_[:, start : start + self._size]
-            means[own] -= self._noise(columns[own], outputs)
+            means[own] -= self._noise(columns[own])
         return means
 
-    def _noise(self, columns: Array, outputs: slice) -> Array:
+    def _noise(self, columns: Array) -> Array:
         if len(self._filters) == 1:
-            return self._filters[0].noise(columns, outputs)
+            return self._filters[0].noise(columns)
         shares = marginalize(
             np.array([f.log_probability(columns) for f in self._filters])
         )[1]
         shares *= shares >= self._negligible * shares.max(axis=0)
         shares /= shares.sum(axis=0)
         rows = np.ascontiguousarray(columns.T)
-        noise = np.zeros_like(rows[:, outputs])
+        noise = np.zeros_like(rows)
         for each, share in zip(self._filters, shares, strict=True):
             if len(own := np.flatnonzero(share)):
-                noise[own] += (each.noise(rows[own].T, outputs) * share[own]).T
+                noise[own] += (each.noise(rows[own].T) * share[own]).T
         return noise.T

@@ -58,7 +58,7 @@ class GSMCascade(ImageLikelihood):
         The size of the grid of multipliers.
     max_samples : int or None, default=300_000
         The most coefficients of each finest subband to fit to, drawn as whole trees.
-    tol : float, default=1e-5
+    tol : float, default=5e-5
         The fit ends when about this many nats per coefficient are left to gain.
     max_iter : int, default=100
         The most iterations.
@@ -106,7 +106,7 @@ class GSMCascade(ImageLikelihood):
         bin_width: float | str | None = "auto",
         n_states: int = 48,
         max_samples: int | None = 300_000,
-        tol: float = 1e-5,
+        tol: float = 5e-5,
         max_iter: int = 100,
         n_jobs: int | None = None,
         random_state: Seed = None,
