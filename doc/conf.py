@@ -1,5 +1,11 @@
 """Sphinx configuration: ``sphinx-build -W doc doc/_build``."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+html_theme = "furo"
 project = "sklearn_gsm"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build"]
@@ -11,3 +17,25 @@ autodoc_default_options = {
 }
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+html_title = project
+
+
+def write_gallery(app) -> None:
+    """Run each example, and write a page with its output, its figure and its code."""
+    folder = Path(app.srcdir) / "gallery"
+    folder.mkdir(exist_ok=True)
+    lines = ["# Examples"]
+    for path in sorted((Path(app.srcdir).parent / "examples").glob("*.py")):
+        output = subprocess.check_output([sys.executable, path], cwd=folder, encoding="utf-8", env=os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"})
+        printed = [line for line in output.splitlines() if not line.startswith("Saved")]
+        lines += ["", f"## {path.stem.replace('_', ' ').capitalize()}", ""]
+        if (folder / f"{path.stem}.png").exists():
+            lines += [f"![{path.stem}]({path.stem}.png)", ""]
+        lines += ["```python", path.read_text("utf-8"), "```"]
+        if printed:
+            lines += ["```text", *printed, "```"]
+    (folder / "index.md").write_text("\n".join(lines), "utf-8")
+
+
+def setup(app) -> None:
+    app.connect("builder-inited", write_gallery)

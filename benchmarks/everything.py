@@ -1,0 +1,161 @@
+"""Time every public method on small and large inputs, with its peak memory and a peer.
+
+Where a cell has two figures, they are for float64 and float32.
+"""
+
+import argparse
+import subprocess
+import sys
+import tracemalloc
+from functools import partial
+
+import numpy as np
+from scipy import ndimage, stats
+from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
+from timing import ms, print_header, print_row, race
+
+import sklearn_gsm as gsm
+
+# Each estimator, its methods, and a peer that has some of them.
+ROW_ESTIMATORS = [
+    (
+        gsm.GSMDensity(),
+        "fit partial_fit score_samples multipliers tail_probability posterior_mean cdf ppf characteristic_function sample",
+        None,
+    ),
+    (
+        gsm.GSMDensity("student", 4, random_state=0),
+        "fit score_samples predict_proba",
+        GaussianMixture(4, random_state=0),
+    ),
+    (gsm.GSMDensity(conditional=True), "fit score_samples", None),
+    (gsm.DivisiveNormalizer(), "fit transform score", None),
+    (
+        gsm.DivisiveNormalizer("radial"),
+        "fit transform inverse_transform log_det_jacobian",
+        None,
+    ),
+    (
+        gsm.MonotoneCDFDensity(),
+        "fit score_samples transform inverse_transform log_det_jacobian cdf ppf sample",
+        QuantileTransformer(n_quantiles=100, output_distribution="normal"),
+    ),
+    (
+        gsm.TransformedDensity(StandardScaler(), gsm.GSMDensity()),
+        "fit score_samples sample",
+        None,
+    ),
+]
+IMAGE_ESTIMATORS = [
+    (gsm.WaveletNeighborhoods(), "transform locate", None),
+    (gsm.SubbandModel(), "fit transform", None),
+    (gsm.ImageDensity(max_samples=20_000), "fit score_samples bit_maps", None),
+    (gsm.GSMCascade(), "fit score_samples multipliers", None),
+    (gsm.GSMDenoiser(), "transform estimate_sigma", None),
+    (gsm.GSMDenoiser(method="wavelet"), "transform", None),
+]
+
+
+def rows(n: int) -> np.ndarray:
+    centers = 4 * np.random.default_rng(0).integers(2, size=(n, 1))
+    return stats.multivariate_t(shape=np.eye(6) + 1, df=4, seed=1).rvs(n) + centers
+
+
+def images(side: int) -> np.ndarray:
+    noise = np.random.default_rng(0).standard_t(2, (2, side, side))
+    return np.round(100 * ndimage.gaussian_filter(noise[0], 2) + noise[1].clip(-3, 3))[
+        None
+    ]
+
+
+def call(estimator, method: str, X: np.ndarray):
+    arguments = {
+        "sample": (len(X),),
+        "posterior_mean": (X, 1.0),
+        "ppf": (stats.logistic.cdf(X).clip(0.001, 0.999),),
+    }
+    return partial(getattr(estimator, method), *arguments.get(method, (X,)))
+
+
+def peak(function) -> str:
+    tracemalloc.start()
+    function()
+    size = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{size / 1e6:,.0f} MB"
+
+
+def table(estimators, small: np.ndarray, large: np.ndarray, names: list[str]) -> None:
+    print_header(
+        "Estimator", "Method", *names, "In a Pipeline", "Peak memory", "Peer, large"
+    )
+    for estimator, methods, peer in estimators:
+        for method in methods.split():
+            is_fit = method.endswith("fit")
+            if not is_fit and not hasattr(estimator, "n_features_in_"):
+                estimator.fit(large)
+            on_large = [
+                call(estimator, method, x) for x in (large, large.astype(np.float32))
+            ]
+            one = (
+                ""
+                if is_fit or small.ndim > 2
+                else ms(*race(call(estimator, method, small[:1]), rounds=5))
+            )
+            few = race(
+                *(
+                    call(estimator, method, x)
+                    for x in (small, small.astype(np.float32))
+                ),
+                rounds=2,
+            )
+            pipeline = make_pipeline(estimator)
+            piped = (
+                ms(*race(call(pipeline, method, small), rounds=2))
+                if hasattr(pipeline, method)
+                else ""
+            )
+            many, memory = race(*on_large, rounds=1), peak(on_large[0])
+            theirs = (
+                f"{type(peer).__name__} {ms(*race(call(peer, method, large), rounds=1))}"
+                if hasattr(peer, method)
+                else ""
+            )
+            cells = [one] * (small.ndim == 2) + [
+                " / ".join(map(ms, each)) for each in (few, many)
+            ]
+            print_row(
+                f"`{estimator}`".replace("\n", ""),
+                method,
+                *cells,
+                piped,
+                memory,
+                theirs,
+            )
+    print()
+
+
+def import_time() -> None:
+    parts = "decomposition frozen pipeline preprocessing".split()
+    code = (
+        f"import time, {', '.join(f'sklearn.{part}' for part in parts)}; "
+        "start = time.perf_counter(); import sklearn_gsm; print(time.perf_counter() - start)"
+    )
+    seconds = min(
+        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)
+    )
+    print(f"Importing, after the parts of scikit-learn that it uses: {ms(seconds)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--times", type=int, default=1, help="multiplies the large sizes"
+    )
+    factor = parser.parse_args().times
+    n, side = 50_000 * factor, round(320 * factor**0.5)
+    table(ROW_ESTIMATORS, rows(100), rows(n), ["One row", "100 x 6", f"{n:,} x 6"])
+    table(IMAGE_ESTIMATORS, images(32), images(side), ["32 x 32", f"{side} x {side}"])
+    import_time()

@@ -1,0 +1,100 @@
+"""Estimators of whole images on a Dask cluster of worker processes, through joblib."""
+
+import os
+import pickle
+from pathlib import Path
+
+import imageio.v3 as iio
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+
+from sklearn_gsm import GSMCascade, GSMDenoiser, GSMDensity, ImageDensity, SubbandModel
+
+ESTIMATORS = [
+    (SubbandModel(n_levels=1, n_orientations=2, random_state=0), "score_samples"),
+    (ImageDensity(random_state=0), "bits_per_pixel"),
+    (GSMCascade(n_levels=2, random_state=0), "bits_per_pixel"),
+    (GSMDenoiser(10), "transform"),
+]
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, processes=True, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def paths(photos, tmp_path):
+    paths = [tmp_path / f"{i}.png" for i in range(4)]
+    for i, path in enumerate(paths):
+        iio.imwrite(path, photos[i % 3][50 * i :, 200:][:60, :70])
+    return paths
+
+
+def on_cluster():
+    return joblib.parallel_config(backend="dask", n_jobs=2)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "method"), ESTIMATORS, ids=lambda each: type(each).__name__
+)
+def test_workers_read_the_files_and_give_the_same_results(
+    client, paths, monkeypatch, estimator, method
+):
+    expected = getattr(clone(estimator).fit(paths), method)(paths)
+    monkeypatch.delattr(iio, "imread")  # in this process only
+    with on_cluster():
+        fitted = pickle.loads(pickle.dumps(clone(estimator).fit(paths)))
+        assert_allclose(getattr(fitted, method)(paths), expected, rtol=1e-9)
+        assert_allclose(getattr(fitted, method)(paths[:1]), expected[:1], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (ESTIMATORS[0][0], {"estimator__prior": ["gaussian", "student"]}),
+        (ESTIMATORS[1][0], {"wavelet": ["haar", "db2"]}),
+        (ESTIMATORS[3][0], {"method": ["patch", "wavelet"]}),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_a_search_gives_the_same_scores(client, paths, estimator, grid):
+    search = GridSearchCV(estimator, grid, cv=2, error_score="raise")
+    expected = search.fit(paths, paths).cv_results_["mean_test_score"]
+    with on_cluster():
+        found = search.fit(paths, paths).cv_results_["mean_test_score"]
+    assert_allclose(found, expected, rtol=1e-9)
+
+
+def test_a_fit_survives_the_end_of_a_worker(client, paths, tmp_path):
+    flag, own_pid = str(tmp_path / "ended"), os.getpid()
+
+    class EndsItsWorkerOnce(GSMDensity):
+        def fit(self, X, y=None):
+            if os.getpid() != own_pid:
+                try:
+                    Path(flag).touch(exist_ok=False)
+                except FileExistsError:
+                    return super().fit(X)
+                os._exit(1)
+            return super().fit(X)
+
+    model = SubbandModel(
+        EndsItsWorkerOnce(), n_levels=2, n_orientations=3, random_state=0
+    )
+    expected = clone(model).fit_transform(paths)
+    with on_cluster():
+        model.fit(paths)
+    assert Path(flag).exists()
+    assert_allclose(model.transform(paths), expected, rtol=1e-9)
+    assert np.isfinite(expected).all()
