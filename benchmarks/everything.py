@@ -22,7 +22,8 @@ import sklearn_gsm as gsm
 ROW_ESTIMATORS = [
     (
         gsm.GSMDensity(),
-        "fit partial_fit score_samples multipliers tail_probability posterior_mean cdf ppf characteristic_function sample",
+        "fit partial_fit score_samples multipliers tail_probability "
+        "posterior_mean cdf ppf characteristic_function sample",
         None,
     ),
     (
@@ -119,7 +120,8 @@ def table(estimators, small: np.ndarray, large: np.ndarray, names: list[str]) ->
             )
             many, memory = race(*on_large, rounds=1), peak(on_large[0])
             theirs = (
-                f"{type(peer).__name__} {ms(*race(call(peer, method, large), rounds=1))}"
+                f"{type(peer).__name__} "
+                + ms(*race(call(peer, method, large), rounds=1))
                 if hasattr(peer, method)
                 else ""
             )
@@ -138,10 +140,11 @@ def table(estimators, small: np.ndarray, large: np.ndarray, names: list[str]) ->
 
 
 def import_time() -> None:
-    parts = "decomposition frozen pipeline preprocessing".split()
+    parts = ["decomposition", "frozen", "pipeline", "preprocessing"]
     code = (
         f"import time, {', '.join(f'sklearn.{part}' for part in parts)}; "
-        "start = time.perf_counter(); import sklearn_gsm; print(time.perf_counter() - start)"
+        "start = time.perf_counter(); import sklearn_gsm; "
+        "print(time.perf_counter() - start)"
     )
     seconds = min(
         float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)

@@ -26,7 +26,12 @@ def write_gallery(app) -> None:
     folder.mkdir(exist_ok=True)
     lines = ["# Examples"]
     for path in sorted((Path(app.srcdir).parent / "examples").glob("*.py")):
-        output = subprocess.check_output([sys.executable, path], cwd=folder, encoding="utf-8", env=os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"})
+        output = subprocess.check_output(
+            [sys.executable, path],
+            cwd=folder,
+            encoding="utf-8",
+            env=os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"},
+        )
         printed = [line for line in output.splitlines() if not line.startswith("Saved")]
         lines += ["", f"## {path.stem.replace('_', ' ').capitalize()}", ""]
         if (folder / f"{path.stem}.png").exists():

@@ -10,7 +10,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base import FLOATS, check_width
-from ._line import invert
 from ._parallel import BLOCK_ROWS, map_threads
 from ._typing import Array
 
@@ -51,7 +50,7 @@ class ColumnLawsMixin:
         levels = check_width(self, Q)
         if levels.min() < 0 or levels.max() > 1:
             raise ValueError("The levels of quantiles must lie in [0, 1].")
-        return self._map_columns(lambda law, q: invert(law, logit(q)), levels)
+        return self._map_columns(lambda law, q: law.quantiles(logit(q)), levels)
 
     def _check_rows(self, X: ArrayLike, **checks: Any) -> Array:
         check_is_fitted(self)

@@ -1,8 +1,12 @@
 """Smooth functions as tables of cubic pieces, which are quick to build and to read."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from ._typing import Array
+
+_N_PIECES = 2048
 
 
 def knots_for(start: float, stop: float, step: float) -> Array:
@@ -34,4 +38,38 @@ class Cubic:
         for coefficients in self.pieces[1:]:
             y *= position
             y += coefficients.take(index, out=whole, mode="clip")
+        return y
+
+
+class CheckedTable:
+    """A function, tabulated wherever that is exact to ``tolerance`` times ``unit(y)``.
+
+    Values beyond the range, or in a piece that fails the check, go to the function.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Array], Array],
+        start: float,
+        stop: float,
+        tolerance: float,
+        unit: Callable[[Array], Array] = np.ones_like,
+        jumps: Sequence[float] = (),
+    ) -> None:
+        step = (stop - start) / _N_PIECES
+        knots = knots_for(start, stop, step)
+        self._function, self._cubic = function, Cubic(function(knots), start, step)
+        middles = knots[2:-3] + step / 2
+        exact = function(middles)
+        is_rough = ~(np.abs(self._cubic(middles) - exact) < tolerance * unit(exact))
+        for jump in jumps:
+            is_rough |= np.abs(middles - jump) < step
+        is_rough = np.convolve(is_rough, np.ones(3)) > 0  # and their neighbours
+        self._cubic.pieces[:, is_rough] = np.nan
+
+    def __call__(self, x: Array) -> Array:
+        y = self._cubic(x)
+        missing = np.flatnonzero(np.isnan(y))
+        if len(missing):
+            y[missing] = self._function(x[missing])
         return y

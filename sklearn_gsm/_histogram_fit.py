@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from ._base import check_count
 from ._gsm.density import GSMDensity
 from ._gsm.priors import as_prior
+from ._robust import resolution
 from ._typing import Array
 
 
@@ -26,7 +27,8 @@ def fit_histogram(x: ArrayLike, prior: Any = "gamma", bins: int = 256) -> Any:
     prior : str or Prior, default="gamma"
         A parametric prior, as in :class:`GSMDensity`.
     bins : int, default=256
-        Number of equal bins from the least value to the greatest.
+        Number of equal bins from the least value to the greatest. Rounded values get
+        up to that many bins, of a whole number of steps.
 
     Returns
     -------
@@ -48,7 +50,7 @@ def fit_histogram(x: ArrayLike, prior: Any = "gamma", bins: int = 256) -> Any:
         raise ValueError(
             "fit_histogram needs a prior with few parameters, such as 'gamma'."
         )
-    counts, edges = np.histogram(values, bins)
+    counts, edges = np.histogram(values, _edges(values, bins))
     # The mass beyond each edge, away from zero, has all its digits.
     outward, signs = np.abs(edges)[:, None], np.where(edges > 0, 1, -1)
 
@@ -67,3 +69,11 @@ def fit_histogram(x: ArrayLike, prior: Any = "gamma", bins: int = 256) -> Any:
             cross_entropy, first, method="BFGS", options={"gtol": 1e-5, "eps": 1e-5}
         ).x
     )
+
+
+def _edges(values: Array, bins: int) -> Array:
+    [step], low, span = resolution(values[:, None]), values.min(), np.ptp(values)
+    if step * bins < span / 20 or not step:
+        return np.histogram_bin_edges(values, bins)
+    width = step * np.ceil((span / step + 1) / bins)
+    return low - step / 2 + width * np.arange(span // width + 3)

@@ -1,23 +1,38 @@
 """Laws on the real line, described by the logit of their CDF, and their quantiles."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from functools import cached_property, partial
 
 import numpy as np
 
+from ._cubic import CheckedTable
 from ._typing import Array
 
 
-class LineLaw(Protocol):
+class LineLaw(ABC):
     """The law of one column."""
 
+    @abstractmethod
     def logit_cdf(self, x: Array) -> Array:
         """Return ``log(cdf / (1 - cdf))``, which keeps its digits in both tails."""
 
+    @abstractmethod
     def log_density(self, x: Array) -> Array:
         """Return the logarithm of the CDF's derivative."""
 
+    @abstractmethod
     def knots(self) -> Array:
         """Return values that span the law, closer together where its mass is."""
+
+    @cached_property
+    def quantiles(self) -> CheckedTable:
+        """The inverse of ``logit_cdf``, tabulated on first use."""
+        low, high = invert(self, np.array([-1.0, 1.0]))
+
+        def unit(x: Array) -> Array:
+            return np.abs(x - low) + np.abs(x - high)
+
+        return CheckedTable(partial(invert, self), -14, 14, 1e-10, unit)
 
 
 def log_logistic(x: Array) -> Array:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import clone, is_outlier_detector
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -58,6 +58,12 @@ def check_density(
         raise ValueError(
             f"sample_weight was given, but {estimator!r} has no such parameter."
         )
+    if (
+        of_input
+        and hasattr(estimator, "__sklearn_tags__")
+        and is_outlier_detector(estimator)
+    ):
+        raise TypeError(f"{name} must be a density; {estimator!r} only ranks outliers.")
     if of_input and _drops_a_jacobian(estimator):
         raise ValueError(
             f"{name} is a Pipeline, which adds no Jacobian for its transformers. Use "

@@ -1,8 +1,5 @@
 """Photographs to try things on."""
 
-import pywt.data
-from sklearn.datasets import load_sample_image
-
 from ._typing import Array
 
 __all__ = ["load_sample_photos"]
@@ -26,6 +23,9 @@ def load_sample_photos() -> list[Array]:
     >>> [photo.ndim for photo in load_sample_photos()]
     [2, 2, 2, 3, 3]
     """
+    import pywt.data
+    from sklearn.datasets import load_sample_image  # slow to import
+
     grey = [pywt.data.camera(), pywt.data.ascent(), pywt.data.aero()]
     return grey + [
         load_sample_image(name).copy() for name in ("china.jpg", "flower.jpg")

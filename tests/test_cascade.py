@@ -150,3 +150,12 @@ def test_faults_are_named(crops):
         GSMCascade(mu=1).fit(crops)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         GSMCascade(max_iter=1).fit(crops)
+
+
+@pytest.mark.parametrize("shape", [0.2, 30])
+def test_the_link_is_learned_at_either_end_of_the_shapes(photos, shape):
+    image = [photos[0][100:228, 200:328]]
+    learned = GSMCascade(shape=shape, random_state=0).fit(image)
+    for mu in (0.9, 0.99):
+        held = GSMCascade(mu=mu, shape=shape, random_state=0).fit(image)
+        assert learned.score(image) > held.score(image) - 1e-3

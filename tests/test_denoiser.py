@@ -97,8 +97,9 @@ def test_colour_beats_separate_channels_and_alpha_passes(photos, rng, method):
 
 
 @METHODS
-def test_grey_stored_as_colour_is_denoised_as_grey(noisy, method):
-    grey, colour = GSMDenoiser(method=method).transform([noisy, np.dstack([noisy] * 3)])
+@pytest.mark.parametrize("sigma", [None, 25])
+def test_grey_stored_as_colour_is_denoised_as_grey(noisy, method, sigma):
+    grey, colour = GSMDenoiser(sigma, method).transform([noisy, np.dstack([noisy] * 3)])
     assert_allclose(colour, np.dstack([grey] * 3), atol=0.05)
 
 
@@ -219,3 +220,19 @@ def test_a_search_finds_the_noise_level(clean, noisy):
 def test_bad_parameters_are_named(noisy, params):
     with pytest.raises(ValueError, match=next(iter(params))):
         GSMDenoiser(**params).fit([noisy])
+
+
+def test_clipping_does_not_hide_the_noise(photos, rng):
+    clipped = (
+        rng.normal(photos[3][:256, 200:], 25).clip(0, 255).round().astype(np.uint8)
+    )
+    assert GSMDenoiser().estimate_sigma([clipped]) == pytest.approx(25, rel=0.05)
+
+
+def test_a_slight_overshoot_does_not_change_the_peak(clean, noisy):
+    model, unit = GSMDenoiser(0.1, "wavelet"), clean / 255
+    before = model.score([noisy / 255], [unit])
+    unit[0, 0] = 1.001
+    assert model.score([noisy / 255], [unit]) == pytest.approx(before, abs=0.1)
+    with pytest.raises(ValueError, match="data_range"):
+        model.score([noisy], [1e9 * unit])

@@ -112,3 +112,9 @@ def test_every_band_gets_its_place_in_the_grid(crops):
 def test_the_wrong_number_of_columns_is_named(rng):
     with pytest.raises(ValueError, match="2 column"):
         JointContourDisplay.from_samples(rng.random((9, 3)))
+
+
+def test_a_histogram_fit_of_integers_finds_their_law(rng):
+    assert fit_histogram(
+        rng.laplace(0, 3, 50_000).round()
+    ).prior_.shape == pytest.approx(1, abs=0.06)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import IsolationForest
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -111,7 +112,7 @@ class Normal(BaseEstimator):
 
 
 def test_an_orthonormal_transform_of_white_noise_is_white_noise(rng):
-    image = rng.normal(size=(16, 24))
+    image = rng.normal(size=(32, 40))
     model = ImageDensity("db3", 3, Normal()).fit([image])
     corner = decompose(image, "db3", 3)[-1].approximation[:1, :1]
     own = model.estimators_[3, 1, 0].score(corner) - stats.norm.logpdf(corner[0, 0])
@@ -261,3 +262,25 @@ def test_memory_does_not_grow_with_the_number_of_images(photos, tmp_path):
 def test_what_would_be_no_density_is_refused(halves, params, message):
     with pytest.raises(ValueError, match=message):
         ImageDensity(**params).fit(halves[0])
+
+
+def test_an_outlier_detector_is_no_density(halves):
+    with pytest.raises(TypeError, match="only ranks outliers"):
+        ImageDensity(estimator=IsolationForest()).fit(halves[0])
+
+
+def test_mixed_units_are_refused_unless_one_has_no_weight(halves):
+    [first, second], model = halves[0], ImageDensity(max_samples=2000, random_state=0)
+    with pytest.raises(ValueError, match="same units"):
+        model.fit([first, second / 255])
+    weighted = model.fit([first, second / 255], sample_weight=[1, 0]).score([second])
+    assert weighted == pytest.approx(model.fit([first]).score([second]))
+
+
+def test_the_smallest_training_image_gives_a_sane_rate(halves):
+    assert (
+        ImageDensity(random_state=0)
+        .fit([halves[0][0][60:65, 80:85]])
+        .bits_per_pixel(halves[1])
+        < 12
+    )

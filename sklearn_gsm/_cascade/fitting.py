@@ -67,7 +67,8 @@ def fit_cascade(
             options=options,
         )
         x, inverse_hessian = result.x, (result.hess_inv + result.hess_inv.T) / 2
-    return Cascade(*problem.parameters(x), max(result.nit, 1), result.status != 1)
+    converged = result.status != 1 and np.abs(result.jac).max() < 10 * np.sqrt(tol)
+    return Cascade(*problem.parameters(x), max(result.nit, 1), bool(converged))
 
 
 class _Problem:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._line import log_logistic, spread_knots
+from .._line import LineLaw, log_logistic, spread_knots
 from .._spike import Spike
 from .._typing import Array
 from .network import Layer, log_mass, logits, logits_and_slopes
@@ -16,7 +16,7 @@ def warp(u: Array, is_heavy: bool) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnLaw:
+class ColumnLaw(LineLaw):
     """The law whose CDF is ``sigmoid(network(warp((x - center) / scale)))``."""
 
     center: float

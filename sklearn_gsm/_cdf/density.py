@@ -24,7 +24,7 @@ from .._base import (
     choose,
 )
 from .._columns import ColumnLawsMixin
-from .._line import invert
+from .._cubic import CheckedTable
 from .._parallel import map_tasks
 from .._robust import center_and_scale
 from .._typing import Array, Seed
@@ -32,7 +32,7 @@ from .coding import ProbabilityTable, probability_table
 from .column import ColumnLaw
 from .fitting import Settings, fit_columns
 from .outputs import OUTPUTS
-from .scores import ScoreTable
+from .scores import score_table
 
 _HEAVY_OPTIONS = {"auto": (False, True), "exponential": (False,), "heavy": (True,)}
 
@@ -242,7 +242,7 @@ class MonotoneCDFDensity(
         rows = check_width(self, X)
         to_logits = self._output.to_logits
         return self._map_columns(
-            lambda law, y: invert(law, to_logits(y)), rows, rows.dtype
+            lambda law, y: law.quantiles(to_logits(y)), rows, rows.dtype
         )
 
     def log_det_jacobian(self, X: ArrayLike) -> Array:
@@ -263,12 +263,15 @@ class MonotoneCDFDensity(
         rng = check_random_state(
             self.random_state if random_state is None else random_state
         )
-        X = self._map_columns(invert, rng.logistic(size=(n_samples, len(self._laws))))
+        X = self._map_columns(
+            lambda law, logits: law.quantiles(logits),
+            rng.logistic(size=(n_samples, len(self._laws))),
+        )
         return X + (self._bin_width or 0) * rng.uniform(-0.5, 0.5, X.shape)
 
     def _store(self, laws: Sequence[ColumnLaw]) -> None:
         self._laws = laws
-        self._tables: dict[ColumnLaw, ScoreTable] = {}
+        self._tables: dict[ColumnLaw, CheckedTable] = {}
         layers = zip(*(law.published_layers() for law in laws), strict=True)
         stacked = [map(np.array, zip(*each, strict=True)) for each in layers]
         self.matrices_, self.biases_, factors = map(list, zip(*stacked, strict=True))
@@ -285,7 +288,7 @@ class MonotoneCDFDensity(
 
     def _log_density(self, law: ColumnLaw, x: Array) -> Array:
         if law not in self._tables:
-            self._tables[law] = ScoreTable(law, self._bin_width)
+            self._tables[law] = score_table(law, self._bin_width)
         return self._tables[law](x)
 
     def _forward(self, law: ColumnLaw, x: Array) -> Array:

@@ -1,6 +1,7 @@
 """One image's denoising: its colour space, noise level, units and tiles."""
 
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from .._wavelets.input import check_size, color_channels, float_type, read_pixels
 from .bls import WaveletDenoiser
-from .noise_level import SIDE, estimate_sigma
+from .noise_level import SIDE, clipped_pixels, estimate_sigma
 from .patches import contrast_of
 from .prior import PatchPrior
 from .splitting import PatchDenoiser
@@ -33,10 +34,11 @@ class Method(NamedTuple):
         pixels = read_pixels(image, name)
         self._check_size(pixels, name)
         out = pixels.astype(float_type(pixels.dtype))
-        channels, cleaned = color_channels(pixels), color_channels(out)
+        channels = _distinct_channels(pixels)
+        is_clipped = clipped_pixels(channels)
         for mix in _mixes(channels):
-            noise = self._noise_of(_mixed(channels, mix))
-            for share, channel in zip(mix, cleaned, strict=True):
+            noise = self._noise_of(_mixed(channels, mix), is_clipped)
+            for share, channel in zip(cycle(mix), color_channels(out)):
                 channel -= share * noise
         return out
 
@@ -44,8 +46,12 @@ class Method(NamedTuple):
         """Return the root mean square of the channels' estimated noise."""
         pixels = read_pixels(image, name)
         check_size(pixels.shape[:2], SIDE, name, "estimating the noise needs")
-        channels = color_channels(pixels)
-        levels = [estimate_sigma(_mixed(channels, mix)) for mix in _mixes(channels)]
+        channels = _distinct_channels(pixels)
+        is_clipped = clipped_pixels(channels)
+        levels = [
+            estimate_sigma(_mixed(channels, mix), is_clipped)
+            for mix in _mixes(channels)
+        ]
         return float(np.sqrt(np.mean(np.square(levels))))
 
     def _check_size(self, pixels: Array, name: str) -> None:
@@ -53,8 +59,10 @@ class Method(NamedTuple):
             check_size(pixels.shape[:2], SIDE, name, "without a sigma, denoising needs")
         check_size(pixels.shape[:2], 1, name, "denoising needs")
 
-    def _noise_of(self, channel: Array) -> Array | float:
-        sigma = estimate_sigma(channel) if self.sigma is None else self.sigma
+    def _noise_of(self, channel: Array, is_clipped: Array) -> Array | float:
+        sigma = (
+            estimate_sigma(channel, is_clipped) if self.sigma is None else self.sigma
+        )
         span = np.ptp(channel)
         if not span or sigma <= _FAINT * span:
             return 0.0
@@ -73,14 +81,18 @@ class Method(NamedTuple):
         return PatchDenoiser(self.prior, contrast, self.n_jobs)
 
 
+def _distinct_channels(pixels: Array) -> Array:
+    """A grey image that is stored as colour has one channel's noise, not three's."""
+    channels = color_channels(pixels)
+    return channels[:1] if (channels[1:] == channels[0]).all() else channels
+
+
 def _mixes(channels: Array) -> Array:
     return _OPPONENT if len(channels) == 3 else np.ones((1, 1))
 
 
 def _mixed(channels: Array, mix: Array) -> Array:
-    """Mix differences from the first channel, so that equal channels have no colour."""
-    first = channels[0].astype(np.float64)
-    mixed = first * round(mix.sum(), 12)
-    for share, channel in zip(mix[1:], channels[1:], strict=True):
-        mixed += share * (channel - first)
+    mixed = np.zeros(channels[0].shape)
+    for share, channel in zip(mix, channels, strict=True):
+        mixed += np.multiply(share, channel, dtype=np.float64)
     return mixed

@@ -18,9 +18,9 @@ def cosine_basis(side: int) -> Array:
 
 
 def spread_patches(image: Array, side: int, most: int) -> Array:
-    """Return about ``most`` patches on an even grid, with shape (n, side, side)."""
+    """Return at most ``most`` patches on an even grid, with shape (n, side, side)."""
     windows = sliding_window_view(image, (side, side))
-    stride = max(int(np.sqrt(windows.shape[0] * windows.shape[1] / most)), 1) | 1
+    stride = int(np.ceil(np.sqrt(windows.shape[0] * windows.shape[1] / most))) | 1
     return windows[::stride, ::stride].reshape(-1, side, side)
 
 

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from importlib.resources import as_file, files
 from typing import Any, Self
+from zipfile import is_zipfile
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -117,12 +118,13 @@ class PatchPrior:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what ``save`` wrote."""
-        with np.load(path) as arrays:
-            if arrays.get("format") != _FORMAT:
-                raise ValueError(
-                    f"{path} is no patch prior that this version can read."
-                )
-            lower, weights = arrays["lower"], arrays["weights"]
+        arrays = {}
+        if not os.path.exists(path) or is_zipfile(path):
+            with np.load(path) as file:
+                arrays = dict(file)
+        if arrays.get("format") != _FORMAT:
+            raise ValueError(f"{path} is no patch prior that this version can read.")
+        lower, weights = arrays["lower"], arrays["weights"]
         d = int((2 * lower.shape[1]) ** 0.5)
         roots = np.zeros((len(lower), d, d))
         roots[:, *np.tril_indices(d)] = lower

@@ -46,6 +46,9 @@ class RadialMap:
         low, high = self._knots[right - 1], self._knots[right]
         x = np.interp(wanted, self._values, self._knots)
         for _ in range(6):
+            errors = self._spline(x) - wanted
+            if np.abs(errors).max() < 1e-12:
+                break
             slopes = np.maximum(self._spline(x, 1), 1e-300)
-            x = np.clip(x - (self._spline(x) - wanted) / slopes, low, high)
+            x = np.clip(x - errors / slopes, low, high)
         return (x - wanted) / 2

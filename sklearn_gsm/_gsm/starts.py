@@ -7,6 +7,7 @@ division that is likeliest after a few iterations goes on.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,25 @@ from .evidence import Observer
 from .frame import Frame
 from .model import Mixture
 from .priors import StudentPrior
+from .priors.base import PriorFit
+from .radii import Radii
 from .rows import Rows
 from .survey import SAMPLE_ROWS
 
-# Its weights are bounded and its table is cheap, so it is a safe start for any prior.
-_SAFE_PRIOR = StudentPrior(4)
+
+class _SafePrior(StudentPrior):
+    """A Student's weights are bounded, so it is a safe start for any prior."""
+
+    def fit(self, radii: Radii, fitted: Any, tol: float) -> PriorFit:
+        """Find the scale by a few fixed-point steps, at a tenth of Newton's cost."""
+        r2, variance = np.exp(radii.log_r2), 1.0
+        for _ in range(5):
+            weights = radii.counts / (self.df + r2 / variance)
+            variance = weights @ r2 / (radii.n_features * weights.sum())
+        return PriorFit(self, np.log(variance))
+
+
+_SAFE_PRIOR = _SafePrior(4)
 _TRIAL_ITERATIONS = range(1, 9)
 
 

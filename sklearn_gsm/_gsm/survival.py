@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
+from .._cubic import CheckedTable
 from .._typing import Array
 from .radial import LOG_R2_MAX, LOG_R2_MIN, gaussian_spread, normalized_exp
 from .table import RadialTable
@@ -27,8 +28,12 @@ class Survival:
             self._edges, np.r_[self._edges[1:], LOG_R2_MAX + 1e4]
         )
         self._beyond = np.logaddexp.accumulate(masses[::-1])[::-1]
+        self._table_of_tails = CheckedTable(self._integrate, start, stop, 1e-9)
 
     def __call__(self, log_r2: Array) -> Array:
+        return self._table_of_tails(log_r2)
+
+    def _integrate(self, log_r2: Array) -> Array:
         after = np.searchsorted(self._edges[:-1], log_r2, side="right")
         own = self._log_mass(log_r2, self._edges[after])
         total = np.minimum(np.logaddexp(own, self._beyond[after]), 0)

@@ -1,12 +1,12 @@
 """Probabilities under a mixture: the CDF of one column, and the p-value of a row."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import log_expit, logsumexp
+from scipy.special import log_expit
 
-from .._line import spread_knots
+from .._line import LineLaw, spread_knots
 from .._parallel import fill_blocks
 from .._typing import Array
 from .model import Mixture
@@ -16,7 +16,7 @@ _N_PROBES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnMixture:
+class ColumnMixture(LineLaw):
     """A mixture of one column, as a law on the line."""
 
     mixture: Mixture
@@ -29,7 +29,9 @@ class ColumnMixture:
             )
             near = np.log1p(-np.exp(far))
             sides.append(np.where(x < each.location, [far, near], [near, far]))
-        below, above = logsumexp(sides, 0, self.mixture.weights[:, None, None])
+        below, above = reduce(
+            np.logaddexp, map(np.add, sides, np.log(self.mixture.weights))
+        )
         spike = self.mixture.spike
         return spike.mix_into_logits(below - above, x) if spike else below - above
 

@@ -45,12 +45,12 @@ class GSMCascade(ImageLikelihood):
     wavelet : str, default="sym4"
         An orthonormal wavelet of PyWavelets.
     n_levels : int, default=4
-        The depth of the trees.
+        The depth of the trees, at least 2.
     mu : float in [0, 1), optional
         The link between parent and child. Learned if None. If it is given, trees and
         pairs can be sampled without a fit, at unit gain.
     shape : float, default=0.5
-        The gamma index of ``z**2``, at most 30. ``x`` is a vector of ``2 * shape``
+        The gamma index of ``z**2``, from 0.2 to 30. ``x`` is a vector of ``2 * shape``
         entries, and the multiplier their root mean square.
     bin_width : "auto", float or None, default="auto"
         As in :class:`ImageDensity`.
@@ -58,7 +58,7 @@ class GSMCascade(ImageLikelihood):
         The size of the grid of multipliers.
     max_samples : int or None, default=300_000
         The most coefficients of each finest subband to fit to, drawn as whole trees.
-    tol : float, default=5e-5
+    tol : float, default=1e-5
         The fit ends when about this many nats per coefficient are left to gain.
     max_iter : int, default=100
         The most iterations.
@@ -106,7 +106,7 @@ class GSMCascade(ImageLikelihood):
         bin_width: float | str | None = "auto",
         n_states: int = 48,
         max_samples: int | None = 300_000,
-        tol: float = 5e-5,
+        tol: float = 1e-5,
         max_iter: int = 100,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -133,7 +133,7 @@ class GSMCascade(ImageLikelihood):
         images = check_images(X)
         weights = check_weights(sample_weight, len(images))
         self._check_parameters()
-        self._begin_fit(images)
+        self._begin_fit(images, weights)
         layout = Layout(self.wavelet, self.n_levels, None)
         coarse = [
             b for b in subbands_in_order(self.n_levels, 3) if b.level == self.n_levels
@@ -158,7 +158,8 @@ class GSMCascade(ImageLikelihood):
         self.gains_ = in_rgb_order([each.T for each in gains]) * (self.bin_width_ or 1)
         if not self.converged_:
             message = (
-                f"The fit reached max_iter={self.max_iter}. Raise max_iter or tol."
+                f"The fit stopped after {self.n_iter_} of max_iter={self.max_iter} "
+                "iterations. Raise max_iter or tol."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
@@ -222,10 +223,10 @@ class GSMCascade(ImageLikelihood):
         return np.sqrt(z2) * rng.standard_normal(z2.shape)
 
     def _check_parameters(self) -> None:
-        check_count(self.n_levels, "n_levels", 1, 10)
+        check_count(self.n_levels, "n_levels", 2, 10)
         check_count(self.n_states, "n_states", 4)
         check_stopping_rule(self.tol, self.max_iter)
-        check_scalar(self.shape, "shape", Real, min_val=0.05, max_val=30)
+        check_scalar(self.shape, "shape", Real, min_val=0.2, max_val=30)
         if self.mu is not None:
             check_scalar(
                 self.mu, "mu", Real, min_val=0, max_val=1, include_boundaries="left"

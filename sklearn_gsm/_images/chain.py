@@ -17,6 +17,7 @@ from .layout import Layout
 # The training rows that a subband needs for each column of context that it uses, and
 # for each component of a mixture, per column. With fewer it would overfit.
 _ROWS_PER_COLUMN, _ROWS_PER_COMPONENT = 40, 600
+_FEWEST_ROWS = 10
 
 
 class Term(NamedTuple):
@@ -39,13 +40,13 @@ def fit_term(
 ) -> Term | None:
     """Fit as much context, and as many components, as the rows can bear.
 
-    Without an estimator, the rows are the images' corners, which get a Cauchy law.
+    The images' corners have no estimator. Like too few rows, they get a Cauchy law.
     """
     n_rows = sum(map(len, parts))
     if not n_rows:
         return None
-    if estimator is None:
-        values = np.concatenate([part.ravel() for part in parts])
+    if estimator is None or n_rows < _FEWEST_ROWS:
+        values = np.concatenate([part[:, :1].ravel() for part in parts])
         center, scale = values.mean(), np.abs(values).mean() or 1.0
         return Term(GSMDensity.from_parameters(center, scale**2, StudentPrior(1)), 1)
     width = min(max(part.shape[1] for part in parts), 1 + n_rows // _ROWS_PER_COLUMN)

@@ -1,5 +1,6 @@
 """Denoising as an estimator."""
 
+from functools import partial
 from typing import Any, Self
 
 import joblib
@@ -28,7 +29,8 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
     ----------
     sigma : float, optional
         The noise's standard deviation in each channel, in the image's units. If None,
-        it is estimated for each image.
+        it is estimated for each image, from its finest frequencies. JPEG compression
+        removes those, so give it for such files.
     method : {"patch", "wavelet"}, default="patch"
         ``"patch"`` uses a mixture of GSMs on patches. ``"wavelet"`` is BLS-GSM
         (Portilla et al., 2003), which needs no training and takes coloured noise too.
@@ -40,8 +42,8 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
         ``numpy.fft.fft2`` and at any size. Its mean is the noise's variance, unless
         ``sigma`` is given.
     data_range : float, optional
-        The peak value for ``score``. By default, the least of 1, 255 and 65535 that
-        the clean images' values stay within, or else their range.
+        The peak value for ``score``. By default, that of a clean image's type if it
+        is uint8 or uint16, and else the least of 1, 255 and 65535 that suits it.
     n_jobs : int, optional
         How many images, or parts of fewer images, are worked on at once.
     verbose : bool, default=False
@@ -126,17 +128,19 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
         tasks = [
             (method, *pair, i) for i, pair in enumerate(zip(noisy, clean, strict=True))
         ]
-        errors, lows, highs = np.transpose(self._map(_compare, tasks, "image"))
-        peak = peak or _usual_range(lows.min(), highs.max())
-        with np.errstate(divide="ignore"):
-            return float(np.average(10 * np.log10(peak**2 / errors), weights=weights))
+        return float(
+            np.average(self._map(partial(_psnr, peak), tasks, "image"), weights=weights)
+        )
 
     def _method(self, n_images: int) -> Method:
         sigma, prior, spectrum = self.sigma, self.prior, None
-        check_positive(sigma or None, "sigma, unless it is 0,")
+        if sigma is not None and not np.array_equal(sigma, 0):
+            check_positive(sigma, "sigma, unless it is 0,")
         uses_patches = choose(_USES_PATCHES, self.method, "method")
         if not (prior is None or isinstance(prior, PatchPrior)):
             raise TypeError(f"prior must be a PatchPrior; got {prior!r}.")
+        if prior and not uses_patches:
+            raise ValueError("A prior of patches needs method='patch'.")
         if self.noise_spectrum is not None:
             spectrum = check_array(
                 self.noise_spectrum,
@@ -157,18 +161,23 @@ class GSMDenoiser(KeepsPrecisionMixin, ImageEstimator):
         )
 
 
-def _compare(method: Method, noisy: Any, clean: Any, index: int) -> tuple[float, ...]:
-    """Return the mean squared error of the colour, and the clean image's extremes."""
-    name = image_name(noisy, index)
-    truth = read_channels(clean, f"{image_name(clean, index)} of y")
+def _psnr(
+    peak: float | None, method: Method, noisy: Any, clean: Any, index: int
+) -> float:
+    name, clean_name = image_name(noisy, index), f"{image_name(clean, index)} of y"
+    truth = read_channels(clean, clean_name)
+    peak = peak or _usual_range(truth, clean_name)
     found = read_channels(method.denoise(noisy, name), name)
     if found.shape != truth.shape:
         raise ValueError(f"{name} and its clean version differ in shape.")
     error = np.mean(np.subtract(found, truth, dtype=np.float64) ** 2)
-    return error, float(truth.min()), float(truth.max())
+    return 10 * np.log10(peak**2 / error) if error else np.inf
 
 
-def _usual_range(low: float, high: float) -> float:
-    return next(
-        (top for top in (1, 255, 65535) if low >= 0 and high <= top), high - low
-    )
+def _usual_range(values: Array, name: str) -> float:
+    if values.dtype.kind == "u" and values.itemsize <= 2:
+        return np.iinfo(values.dtype).max
+    for top in (1, 255, 65535):  # resampling overshoots a range a little
+        if values.min() >= -top / 2 and values.max() <= 1.5 * top:
+            return top
+    raise ValueError(f"{name} has no usual range of values. Give a data_range.")

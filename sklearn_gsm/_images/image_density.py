@@ -107,7 +107,7 @@ class ImageDensity(ImageLikelihood):
         context = self.context
         if not isinstance(context, Context):
             context = choose(CONTEXTS, context, "context")
-        self._begin_fit(images)
+        self._begin_fit(images, weights)
 
         layout = Layout(
             self.wavelet, self.n_levels, context if is_conditional(estimator) else None

@@ -16,7 +16,7 @@ from .._wavelets.orthonormal import check_orthonormal
 from .base import SubbandEstimator
 from .chain import Chain, fit_term
 from .layout import Layout
-from .quantization import Dequantizer, step_of
+from .quantization import Dequantizer, shared_step, step_of
 
 
 class ImageLikelihood(MeanScoreMixin, SubbandEstimator):
@@ -50,7 +50,7 @@ class ImageLikelihood(MeanScoreMixin, SubbandEstimator):
         """
         return self._map_terms(_bits, X, for_bits=True)
 
-    def _begin_fit(self, images: list[Any]) -> None:
+    def _begin_fit(self, images: list[Any], weights: Array | None) -> None:
         """Check the shared parameters, find the step, and draw the noise's seed."""
         check_orthonormal(self.wavelet)
         check_count(self.n_levels, "n_levels", 0)
@@ -58,7 +58,7 @@ class ImageLikelihood(MeanScoreMixin, SubbandEstimator):
             isinstance(self.bin_width, str) and self.bin_width == "auto"
         )
         if self._is_step_found:
-            self.bin_width_ = min(self._map_images(step_of, images)) or None
+            self.bin_width_ = shared_step(self._map_images(step_of, images), weights)
         else:
             check_positive(self.bin_width, "bin_width, unless it is 'auto',")
             self.bin_width_ = self.bin_width
@@ -91,7 +91,8 @@ class ImageLikelihood(MeanScoreMixin, SubbandEstimator):
         if len(terms) < n_channels * len(bands) // 3:
             side = 2**layout.n_levels + 1
             raise ValueError(
-                f"The training images are too small: n_levels={layout.n_levels} needs "
+                f"The {'colour' if n_channels > 1 else 'training'} images are too "
+                f"small: n_levels={layout.n_levels} needs "
                 f"one of at least {side}x{side} pixels. Use fewer levels."
             )
         return Chain(layout, terms)

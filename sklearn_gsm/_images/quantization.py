@@ -13,10 +13,24 @@ _STEPS = (1.0, 1 / 255, 1 / 65535)
 _GREEN_FIRST = [1, 0, 2]
 
 
-def step_of(image: Any, name: str) -> float:
-    """Return the coarsest usual step that all the values are multiples of, or 0."""
+def step_of(image: Any, name: str) -> tuple[float, float]:
+    """Return the coarsest usual step that the values share, or 0, and their maximum."""
     channels = read_channels(image, name)
-    return next((step for step in _STEPS if is_multiple(channels, step)), 0.0)
+    step = next((step for step in _STEPS if is_multiple(channels, step)), 0.0)
+    return step, float(channels.max())
+
+
+def shared_step(
+    found: Sequence[tuple[float, float]], weights: Array | None
+) -> float | None:
+    """Return the step of all the images that count, from each one's ``step_of``."""
+    steps, tops = np.array(found)[slice(None) if weights is None else weights > 0].T
+    if 0 < steps.min() < 1 and tops[steps < 1].max() <= 1 < tops.max():
+        raise ValueError(
+            "Some images hold integers and others fractions of 1. Put them in the same "
+            "units, or set bin_width."
+        )
+    return float(steps.min()) or None
 
 
 def is_multiple(values: Array, step: float) -> bool:

@@ -46,10 +46,10 @@ class HistogramDisplay:
         return cls(edges, density, expected, divergence).plot(ax, **options)
 
     def plot(self, ax: Any = None, *, name: str = "model", **line_options: Any) -> Self:
-        """Draw on ``ax``. A second model on the same axes shares the histogram."""
+        """Draw on ``ax``. A second model of the same data shares the histogram."""
         self.ax_ = ax = axes_or_new(ax)
         self.figure_ = ax.figure
-        drawn = [patch for patch in ax.patches if patch.get_label() == "data"]
+        drawn = [patch for patch in ax.patches if self._is_own(patch)]
         self.histogram_ = (
             drawn[0]
             if drawn
@@ -66,6 +66,10 @@ class HistogramDisplay:
         ax.set(xlabel="coefficient", ylabel="density")
         ax.legend(loc="upper left", fontsize="small", frameon=False)
         return self
+
+    def _is_own(self, patch: Any) -> bool:
+        is_histogram = patch.get_label() == "data" and hasattr(patch, "get_data")
+        return is_histogram and np.array_equal(patch.get_data().values, self.density)
 
 
 @dataclass(eq=False)

@@ -25,10 +25,13 @@ class _PairDisplay:
         ax: Any = None,
         **options: Any,
     ) -> Self:
-        """Draw two columns, each over the range about zero that holds ``coverage``."""
+        """Draw two columns, each over a central range that holds ``coverage``."""
         pairs = check_columns(X, 2)
-        reach = np.quantile(np.abs(pairs), coverage, axis=0)
-        counts, edges = np.histogramdd(pairs, bins, [(-each, each) for each in reach])
+        center = np.median(pairs, axis=0)
+        reach = np.quantile(np.abs(pairs - center), coverage, axis=0)
+        counts, edges = np.histogramdd(
+            pairs, bins, np.c_[center - reach, center + reach].tolist()
+        )
         return cls(counts, list(edges)).plot(ax, **options)
 
     @classmethod

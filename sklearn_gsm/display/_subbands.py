@@ -39,7 +39,7 @@ class SubbandDisplay:
         bands = {
             key: _real(values)
             for key, values in self.bands.items()
-            if isinstance(key, tuple)
+            if isinstance(key, tuple) and values.size
         }
         n_levels, n_bands = np.max(list(bands), axis=0) + 1
         size = (1.9 * n_bands + 1.3, 1.8 * n_levels + 0.4)
