@@ -11,10 +11,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
-autodoc_default_options = {
-    "members": True,
-    "inherited-members": "BaseEstimator,TransformerMixin,object",
-}
+autodoc_default_options = {"members": True, "inherited-members": "object,tuple"}
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 html_title = project
@@ -42,5 +39,11 @@ def write_gallery(app) -> None:
     (folder / "index.md").write_text("\n".join(lines), "utf-8")
 
 
+def is_plumbing(app, what, name, member, skip, options) -> bool | None:
+    """Leave out what every scikit-learn estimator has."""
+    return name.endswith(("_request", "_routing", "_params", "set_output")) or None
+
+
 def setup(app) -> None:
+    app.connect("autodoc-skip-member", is_plumbing)
     app.connect("builder-inited", write_gallery)

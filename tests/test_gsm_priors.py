@@ -66,8 +66,15 @@ def test_one_column_is_scipys_law(prior, variance, law):
     assert_allclose(
         model.tail_probability(x), 2 * law.sf(X_LINE), rtol=1e-5, atol=1e-300
     )
-    levels = np.array([[0, 1e-30, 1e-5, 0.3, 0.5, 0.9, 1 - 1e-9, 1]]).T
+    levels = np.array([[0, 1e-9, 1e-5, 0.3, 0.5, 0.9, 1 - 1e-9, 1]]).T
     assert_allclose(model.ppf(levels), law.ppf(levels), rtol=1e-5, atol=1e-7)
+
+
+def test_far_quantiles_of_the_cauchy_law_keep_their_digits():
+    levels = np.array([[1e-12], [1e-30], [1e-100]])
+    assert_allclose(
+        standard(StudentPrior(1)).ppf(levels), -1 / (np.pi * levels), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("d", [2, 11, 200])

@@ -230,7 +230,7 @@ def test_a_16_bit_colour_png_is_not_cut_to_8_bits(fitted, tmp_path):
 @pytest.mark.parametrize("file", ["P.tif", "CMYK.tif", "CMYK.jpg", "YCbCr.tif"])
 def test_a_file_of_indices_or_inks_gives_its_picture(fitted, photos, tmp_path, file):
     colour = Image.fromarray(photos[3][200:240, 100:150])
-    colour.convert(file.split(".")[0]).save(tmp_path / file)
+    colour.convert(file.split(".")[0]).save(tmp_path / file, compression="tiff_lzw")
     with Image.open(tmp_path / file) as saved:
         assert_same(fitted, [tmp_path / file], [np.asarray(saved.convert("RGB"))])
 

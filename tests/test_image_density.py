@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import imageio.v3 as iio
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -229,13 +228,11 @@ def test_a_search_compares_everything_and_prefers_context(halves):
     assert scores[:4].min() > scores[4:].max() + 0.2
 
 
-def test_memory_does_not_grow_with_the_number_of_images(photos, tmp_path):
-    iio.imwrite(tmp_path / "a.png", photos[0][:200, :200])
-
+def test_memory_does_not_grow_with_the_number_of_images(photos):
     def peak(n):
         tracemalloc.start()
-        paths = [tmp_path / "a.png"] * n
-        ImageDensity(max_samples=3000).fit(paths).score(paths)
+        images = [photos[0][:200, :200]] * n
+        ImageDensity(max_samples=3000).fit(images).score(images)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak

@@ -2,8 +2,8 @@
 
 Each coefficient becomes its posterior mean given its 3x3 neighbourhood and its parent,
 under a GSM with a flat prior on ``log z**2``. The noise's covariance is that of the
-pyramid of its kernel, and the signal's is what the noisy band has beyond that. Unlike the
-paper's, a value's estimate is the mean over all nine neighbourhoods that hold it.
+pyramid of its kernel, and the signal's is what the noisy band has beyond that. Unlike
+the paper's, a value's estimate is the mean over all nine neighbourhoods that hold it.
 """
 
 import functools
