@@ -14,6 +14,7 @@ myst_heading_anchors = 3
 autodoc_default_options = {"members": True, "inherited-members": "object,tuple"}
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+strip_signature_backslash = True  # keeps the underscores of fitted attributes
 html_title = project
 
 
