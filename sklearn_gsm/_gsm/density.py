@@ -58,7 +58,7 @@ class GSMDensity(QueriesMixin, BaseEstimator):
         Such scores compare between different sets of other columns.
     tol : float, optional
         The fit ends when an iteration gains less than this, in nats per row. By
-        default 1e-5, or 1e-4 times the number of columns for several components.
+        default 1e-5; for several components, 1e-4 for each column that is scored.
     max_iter : int, default=500
         The most iterations.
     n_init : int, default=1
@@ -274,11 +274,8 @@ class GSMDensity(QueriesMixin, BaseEstimator):
             check_count(getattr(self, name), name)
         for name in ("assume_centered", "conditional", "warm_start"):
             check_scalar(getattr(self, name), name, (bool, np.bool_))
-        default = (
-            1e-5
-            if self.n_components == 1
-            else 1e-4 * (1 if self.conditional else self.n_features_in_)
-        )
+        n_scored = 1 if self.conditional else self.n_features_in_
+        default = 1e-5 if self.n_components == 1 else 1e-4 * n_scored
         tol = default if self.tol is None else self.tol
         return Settings(
             as_prior(self.prior),
