@@ -1,10 +1,18 @@
 import matplotlib
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from sklearn_gsm.datasets import load_sample_photos
 
 matplotlib.use("agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Test processes side by side would otherwise fight over the cores."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

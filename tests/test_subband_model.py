@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_gsm import (
     DivisiveNormalizer,
@@ -92,10 +92,11 @@ def test_any_backend_gives_the_same_fit_even_of_a_random_estimator(crops, backen
 
 
 def test_each_job_has_one_blas_thread_and_the_limit_is_lifted(crops):
-    before = blas_threads()
-    model = SubbandModel(Recorder(), n_jobs=2, **SMALL).fit(crops)
+    with threadpool_limits(2):
+        before = blas_threads()
+        model = SubbandModel(Recorder(), n_jobs=2, **SMALL).fit(crops)
+        assert blas_threads() == before
     assert all(each.blas_threads_ <= {1} for each in model.estimators_.flat)
-    assert blas_threads() == before
 
 
 @pytest.mark.parametrize("routing", [False, True])
