@@ -92,6 +92,12 @@ def draw_seed(random_state: Seed) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
+def sampling_generator(estimator: Any, random_state: Seed) -> np.random.RandomState:
+    """Return the generator of this seed, or else of the estimator's own."""
+    seed = estimator.random_state if random_state is None else random_state
+    return check_random_state(seed)
+
+
 def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Array | None:
     """Return one non-negative float64 weight per sample, or None for equal weights."""
     if sample_weight is None:
@@ -124,6 +130,12 @@ def check_training_rows(
         return rows, np.broadcast_to(1.0, len(rows))
     mean = weights.sum() / np.count_nonzero(weights)
     return rows, weights / mean if mean < 1 else weights
+
+
+def check_rows(estimator: Any, X: ArrayLike, **checks: Any) -> Array:
+    """Validate rows against those that ``estimator`` was fitted to."""
+    check_is_fitted(estimator)
+    return validate_data(estimator, X, dtype=FLOATS, reset=False, **checks)
 
 
 def check_width(estimator: Any, X: ArrayLike) -> Array:

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._base import FLOATS, check_width
+from ._base import check_rows, check_width
 from ._parallel import BLOCK_ROWS, map_threads
 from ._typing import Array
 
@@ -35,13 +34,13 @@ class ColumnLawsMixin:
     @available_if(is_joint)
     def cdf(self, X: ArrayLike) -> Array:
         """Return each value's CDF under its own column's law, in the shape of ``X``."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._map_columns(lambda law, x: expit(law.logit_cdf(x)), rows)
 
     @available_if(is_joint)
     def sf(self, X: ArrayLike) -> Array:
         """Return ``1 - cdf(X)``, with all its digits in the upper tail."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._map_columns(lambda law, x: expit(-law.logit_cdf(x)), rows)
 
     @available_if(is_joint)
@@ -51,10 +50,6 @@ class ColumnLawsMixin:
         if levels.min() < 0 or levels.max() > 1:
             raise ValueError("The levels of quantiles must lie in [0, 1].")
         return self._map_columns(lambda law, q: law.quantiles(logit(q)), levels)
-
-    def _check_rows(self, X: ArrayLike, **checks: Any) -> Array:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=FLOATS, reset=False, **checks)
 
     def _map_columns(
         self, function: ColumnFunction, rows: Array, dtype: Any = np.float64

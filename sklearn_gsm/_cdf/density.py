@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import (
@@ -18,10 +18,12 @@ from .._base import (
     all_or_nothing,
     check_count,
     check_positive,
+    check_rows,
     check_stopping_rule,
     check_training_rows,
     check_width,
     choose,
+    sampling_generator,
 )
 from .._columns import ColumnLawsMixin
 from .._cubic import CheckedTable
@@ -192,12 +194,12 @@ class MonotoneCDFDensity(
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log-density of each row, in nats."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._sum_columns(self._log_density, rows)
 
     def logpdf(self, X: ArrayLike) -> Array:
         """Return each value's term of ``score_samples``, in the shape of ``X``."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._map_columns(self._log_density, rows)
 
     def code_length(self, X: ArrayLike) -> Array:
@@ -234,7 +236,7 @@ class MonotoneCDFDensity(
 
     def transform(self, X: ArrayLike) -> Array:
         """Map each column through its CDF to ``output_distribution``."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._map_columns(self._forward, rows, rows.dtype)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -251,7 +253,7 @@ class MonotoneCDFDensity(
         def log_slope(law: ColumnLaw, x: Array) -> Array:
             return law.log_density(x) - self._output.log_density(self._forward(law, x))
 
-        return self._sum_columns(log_slope, self._check_rows(X))
+        return self._sum_columns(log_slope, check_rows(self, X))
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draw rows from the density that ``score_samples`` evaluates.
@@ -260,9 +262,7 @@ class MonotoneCDFDensity(
         """
         check_is_fitted(self)
         check_count(n_samples, "n_samples")
-        rng = check_random_state(
-            self.random_state if random_state is None else random_state
-        )
+        rng = sampling_generator(self, random_state)
         X = self._map_columns(
             lambda law, logits: law.quantiles(logits),
             rng.logistic(size=(n_samples, len(self._laws))),

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import (
-    FLOATS,
     KeepsPrecisionMixin,
     all_or_nothing,
+    check_rows,
     check_training_rows,
     check_weights,
     check_width,
@@ -122,7 +121,10 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
         rows, weights = check_training_rows(self, X, sample_weight)
         is_centered: Any = self.assume_centered
         if is_centered == "auto":
-            is_centered = looks_centered(Rows(rows, weights, self.n_jobs))
+            # The paper's estimate is always about zero, so it needs no survey.
+            is_centered = make_divisor is MLDivisor or looks_centered(
+                Rows(rows, weights, self.n_jobs)
+            )
         gsm = GSMDensity(self.prior, assume_centered=is_centered, n_jobs=self.n_jobs)
         self._divisor = make_divisor(rows, weights, gsm)
         component = self._divisor.component
@@ -132,13 +134,13 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
 
     def transform(self, X: ArrayLike) -> Array:
         """Return the normalized rows, in the precision of ``X``."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         out = np.empty_like(rows[:, self._kept])
         return fill_blocks(out, self._normalize, rows, self.n_jobs)
 
     def multipliers(self, X: ArrayLike) -> Array:
         """Return what each row is divided by."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._map_radii(self._divisor, rows)
 
     @available_if(_is_bijection)
@@ -164,7 +166,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
     @available_if(_is_bijection)
     def log_det_jacobian(self, X: ArrayLike) -> Array:
         """Return the log-determinant of the Jacobian of ``transform`` at each row."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         radial = self._divisor.map
         mixing = 0 if self._mixing is None else self._divisor.component.log_det
         return mixing + self._map_radii(
@@ -179,7 +181,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
         It is minus the relative entropy in nats, over 32 bins, to the Gaussian of the
         output's own second moment: the mean over its columns, plus that of its radius.
         """
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         weights = check_weights(sample_weight, len(rows))
         weights = np.ones(len(rows)) if weights is None else weights
         return -divergence_from_gaussian(self._normalize(rows), weights)
@@ -187,10 +189,6 @@ class DivisiveNormalizer(OneToOneFeatureMixin, KeepsPrecisionMixin, BaseEstimato
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the names of the columns that ``transform`` keeps."""
         return super().get_feature_names_out(input_features)[self._kept]
-
-    def _check_rows(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=FLOATS, reset=False)
 
     def _map_radii(self, function: Callable[[Array], Array], rows: Array) -> Array:
         radii = self._divisor.component.squared_radii

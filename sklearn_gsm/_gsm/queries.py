@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import MeanScoreMixin, check_count, check_width, choose
+from .._base import (
+    MeanScoreMixin,
+    check_count,
+    check_rows,
+    check_width,
+    choose,
+    sampling_generator,
+)
 from .._columns import ColumnLawsMixin, is_joint
 from .._parallel import fill_blocks
 from .._typing import Array, Seed
@@ -36,18 +42,18 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log-density of each row, in nats."""
-        rows = self._check_rows(X, ensure_all_finite=False)  # the model checks for less
+        rows = check_rows(self, X, ensure_all_finite=False)  # the model checks for less
         return self._map(self._scored.log_density, rows)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each component's probability, with shape (n_samples, n_components)."""
-        rows, n = self._check_rows(X), len(self._mixture.weights)
+        rows, n = check_rows(self, X), len(self._mixture.weights)
         out = np.empty((len(rows), n))
         return fill_blocks(out, self._mixture.responsibilities, rows, self.n_jobs)
 
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's likeliest component."""
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         shares = self._mixture.responsibilities
         return self._map(lambda block: shares(block).argmax(axis=1), rows, np.intp)
 
@@ -59,7 +65,7 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
         estimate ``sqrt(y' Q^-1 y / N)``. A mixture averages its components' values by
         their probabilities. Rows of the spike get 0.
         """
-        rows, function = self._check_rows(X), choose(_MULTIPLIERS, method, "method")
+        rows, function = check_rows(self, X), choose(_MULTIPLIERS, method, "method")
         return self._map(lambda block: function(self._mixture, block), rows)
 
     @available_if(is_joint)
@@ -69,7 +75,7 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
         The noise is Gaussian. Its covariance is a matrix, a variance for each column,
         or one variance for all.
         """
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         noise = check_noise(noise_covariance, self._mixture.components[0].scatter)
         model = NoisyMixture([Diagonal.of(s, noise) for s in signals_of(self._mixture)])
 
@@ -87,7 +93,7 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
         rows, to within about 1% of its value, and stops falling near 1e-100. Rows of
         the spike get the value of their place under the rest of the model.
         """
-        rows = self._check_rows(X)
+        rows = check_rows(self, X)
         return self._map(self._tails.probability, rows)
 
     @available_if(is_joint)
@@ -101,8 +107,7 @@ class QueriesMixin(ColumnLawsMixin, MeanScoreMixin):
         """Draw rows; the seed is the estimator's unless one is given."""
         check_is_fitted(self)
         check_count(n_samples, "n_samples")
-        seed = self.random_state if random_state is None else random_state
-        return self._mixture.sample(n_samples, check_random_state(seed))
+        return self._mixture.sample(n_samples, sampling_generator(self, random_state))
 
     @available_if(is_joint)
     def aic(self, X: ArrayLike) -> float:

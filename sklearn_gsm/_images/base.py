@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._base import ImageInputMixin, check_count
-from .._meta import fit_weighted
+from .._meta import check_density, fit_weighted
 from .._parallel import map_tasks
 from .._typing import Array
 from .._wavelets.input import describe, image_name
@@ -55,6 +55,16 @@ class SubbandEstimator(ImageEstimator):
 
     def _default_estimator(self) -> Any:
         raise NotImplementedError
+
+    def _check_estimator(self, weights: Array | None, *, of_input: bool) -> Any:
+        """Return the density that is cloned for each subband."""
+        estimator = (
+            self._default_estimator() if self.estimator is None else self.estimator
+        )
+        check_density(
+            estimator, "estimator", is_weighted=weights is not None, of_input=of_input
+        )
+        return estimator
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of the default estimator if it is in use."""

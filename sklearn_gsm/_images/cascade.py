@@ -8,15 +8,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import all_or_nothing, check_count, check_stopping_rule, check_weights
+from .._base import (
+    all_or_nothing,
+    check_count,
+    check_stopping_rule,
+    check_weights,
+    sampling_generator,
+)
 from .._cascade.fitting import Forest, fit_cascade
 from .._cascade.states import States, draw_children, draw_roots
 from .._gsm.density import GSMDensity
 from .._typing import Array, Seed, Shape
-from .._wavelets.context import subbands_in_order
+from .._wavelets.context import Subband, subbands_in_order
 from .._wavelets.input import check_images
 from .._wavelets.orthonormal import decompose, reconstruct
 from .layout import Layout
@@ -183,7 +189,7 @@ class GSMCascade(ImageLikelihood):
             if hasattr(self, "gains_")
             else np.ones((self.n_levels, 3))
         )
-        return self._draw_bands(size, gains, self._generator(random_state))
+        return self._draw_bands(size, gains, sampling_generator(self, random_state))
 
     def sample(
         self, n_samples: int = 1, size: Shape = (256, 256), random_state: Seed = None
@@ -191,10 +197,8 @@ class GSMCascade(ImageLikelihood):
         """Draw grey images, as an array of shape (n_samples, height, width)."""
         check_is_fitted(self)
         check_count(n_samples, "n_samples")
-        rng, n = self._generator(random_state), self.n_levels
-        law = self._log_density.approximation.terms[
-            subbands_in_order(n, 1)[1]
-        ].estimator
+        rng, n = sampling_generator(self, random_state), self.n_levels
+        law = self._log_density.approximation.terms[Subband(n, 0, 0)].estimator
         height, width = (-(-side // 2**n) for side in size)
         images = []
         for _ in range(n_samples):
@@ -216,7 +220,7 @@ class GSMCascade(ImageLikelihood):
         """
         check_count(separation, "separation", 0)
         check_count(n_samples, "n_samples")
-        rng, mu = self._generator(random_state), self._link()
+        rng, mu = sampling_generator(self, random_state), self._link()
         z2 = draw_roots(self.shape, (n_samples, 1), rng).repeat(2, axis=1)
         if separation:
             z2 = draw_children(z2, mu ** int(separation).bit_length(), self.shape, rng)
@@ -252,11 +256,6 @@ class GSMCascade(ImageLikelihood):
         if self.mu is None:
             check_is_fitted(self, msg="Fit this %(name)s first, or give it a mu.")
         return self.mu_ if self.mu is None else self.mu
-
-    def _generator(self, random_state: Seed) -> np.random.RandomState:
-        return check_random_state(
-            self.random_state if random_state is None else random_state
-        )
 
     def _grey_gains(self) -> Array:
         return self._log_density.gains[0].T * (self.bin_width_ or 1)

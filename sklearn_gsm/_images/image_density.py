@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._base import all_or_nothing, check_weights, choose
 from .._gsm.density import GSMDensity
-from .._meta import check_density, is_conditional
+from .._meta import is_conditional
 from .._typing import Seed
 from .._wavelets.context import CONTEXTS, Context, subbands_in_order
 from .._wavelets.input import check_images
@@ -98,12 +98,7 @@ class ImageDensity(ImageLikelihood):
         """Fit a sequence of images or paths; an image's weight is that of its rows."""
         images = check_images(X)
         weights = check_weights(sample_weight, len(images))
-        estimator = (
-            self._default_estimator() if self.estimator is None else self.estimator
-        )
-        check_density(
-            estimator, "estimator", is_weighted=weights is not None, of_input=True
-        )
+        estimator = self._check_estimator(weights, of_input=True)
         context = self.context
         if not isinstance(context, Context):
             context = choose(CONTEXTS, context, "context")

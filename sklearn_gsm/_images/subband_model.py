@@ -17,7 +17,7 @@ from .._base import (
     draw_seed,
 )
 from .._gsm.density import GSMDensity
-from .._meta import check_density, seeded_clone
+from .._meta import seeded_clone
 from .._typing import Array, Seed
 from .._wavelets.input import check_images
 from .._wavelets.stencil import Neighborhood, Stencil
@@ -100,12 +100,7 @@ class SubbandModel(MeanScoreMixin, KeepsPrecisionMixin, SubbandEstimator):
         """Fit a sequence of images or paths; an image's weight is that of its rows."""
         images = check_images(X)
         weights = check_weights(sample_weight, len(images))
-        estimator = (
-            self._default_estimator() if self.estimator is None else self.estimator
-        )
-        check_density(
-            estimator, "estimator", is_weighted=weights is not None, of_input=False
-        )
+        estimator = self._check_estimator(weights, of_input=False)
         check_count(self.n_levels, "n_levels")
         transform = make_transform(self.wavelet, self.n_orientations)
         grid = (self.n_levels, transform.n_orientations)
