@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
+from .._stats.columns import Lattice
 from .._stats.cubic import CheckedTable
-from .._stats.discreteness import Lattice
 from .._stats.logspace import normalize_log_joint, softplus
 from .._stats.spike import Spike
 from .._stats.univariate import UnivariateDistribution, invert, sinh_spaced_knots
@@ -34,7 +34,7 @@ class ColumnDistribution(UnivariateDistribution):
 
     The first component has the largest weight. A spike's weight is its share of
     the mass that the spikes before it leave. ``bin_width`` is 0 if there is none.
-    ``lattice`` and ``bounds`` affect only samples. Values ``x`` have shape (n_values,).
+    ``bounds`` affect only samples. Values ``x`` have shape (n_values,).
     """
 
     components: Sequence[Component]
@@ -101,7 +101,7 @@ class ColumnDistribution(UnivariateDistribution):
 
     @cached_property
     def log_density_table(self) -> CheckedTable:
-        """The log-density, convolved with a uniform if there is a ``bin_width``.
+        """The log-density, convolved with a uniform one if there is a bin or a step.
 
         The table is much faster than the networks, and agrees with them to about 1e-8.
         It spans the logits from -12 to 12, which leave out about 1e-5 of the mass. So
@@ -110,10 +110,10 @@ class ColumnDistribution(UnivariateDistribution):
         to the networks. So are those near a spike or the centre of a component, which
         may be too narrow for the table to notice.
         """
-        exact = self.log_density
-        if self.bin_width:
-            exact = partial(self.log_convolved_density, width=self.bin_width)
-        half_width, scale = self.bin_width / 2, self.components[0].scale
+        exact, width = self.log_density, self.bin_width or self.step
+        if width:
+            exact = partial(self.log_convolved_density, width=width)
+        half_width, scale = width / 2, self.components[0].scale
         lowest, low, high, highest = invert(self, np.array([-12.0, -1, 1, 12]))
         margin = 20 * max(high - low, scale)
         start = max(lowest, low - margin) - half_width

@@ -80,8 +80,9 @@ class MonotoneCDFDensity(
 
     A value that is repeated far more often than the others, such as an exact zero, gets
     a narrow Gaussian spike. With a ``bin_width`` and ``tails="exponential"`` there are
-    no spikes. Counts, ratings and rounded values are recognized by their step, and
-    ``sample`` keeps to it. The density and the CDF are continuous all the same.
+    no spikes. Counts, ratings and rounded values are recognized by their step. Such a
+    value is scored as the mass of its cell, divided by the step, and ``sample`` keeps
+    to the step. The CDF is continuous all the same.
 
     NaN, pandas' NA, polars' null and masked values are missing. ``fit`` and the scores
     of rows skip them. Methods with one result for each value give NaN for them.

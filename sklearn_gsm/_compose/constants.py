@@ -52,9 +52,15 @@ class ConstantColumns:
         width = _RELATIVE_WIDTH * np.exp(np.log(scale[~constant]).mean())
         return cls(np.flatnonzero(constant), center[constant], width)
 
-    def log_density(self, X: Array) -> Array:
-        """Return the sum of the constant columns' log-densities, for each row."""
+    def log_density(self, X: Array, steps: Array) -> Array:
+        """Return the sum of the constant columns' log-densities, for each row.
+
+        In a column that has a step, the peak is uniform over its cell.
+        """
         terms = np.log(self.width / np.pi) - 2 * np.log(self._distances(X, self.width))
+        for i in np.flatnonzero(steps := steps[self.positions]):
+            is_inside = self._distances(X)[:, i] <= steps[i] / 2
+            terms[is_inside, i] = -np.log(steps[i])
         return terms.sum(axis=1)
 
     def tail_probability(self, X: Array) -> Array:

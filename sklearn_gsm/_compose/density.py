@@ -10,6 +10,7 @@ are then the same under every transformer, and so can't decide a comparison.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._stats.robust import robust_center_and_scale
+from .._stats.columns import Column, column_steps, describe_columns
 from .._stats.spike import Spike, find_spike
 from .._utils.estimators import MeanScoreMixin, unfitted_on_error
 from .._utils.frames import Header
@@ -32,6 +33,7 @@ from .._utils.validation import (
     draw_seed,
     weights_or_ones,
 )
+from .cells import Cells
 from .constants import ConstantColumns
 from .fitting import Table, fit_bijection, has_frozen_step, steps_of
 from .jacobians import AFFINE_STEPS, check_step
@@ -63,6 +65,10 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
     the input's own units, and the steps are fitted to the other rows. Likewise, a
     constant column gets a narrow peak, and the steps and the density are fitted to the
     other columns, unless one of them is frozen. Neither then sways a search.
+
+    A value on a step, such as a count, is scored as the mean density in its cell. That
+    is left to ``density`` if the transformer only scales the column. Otherwise all the
+    steps are fitted to values that are spread over their cells, with a fixed seed.
 
     A row outside the transformer's domain, such as a negative value under a logarithm,
     has no density: it scores ``-inf``, and ``fit`` refuses it. If the transformer's
@@ -178,10 +184,15 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         steps = list(steps_of(self.transformer))
         for step in steps:
             check_step(step)
-        table = self._set_aside_ties(X, sample_weight)
+        table, columns = self._set_aside_ties(X, sample_weight)
 
         self.transformer_ = clone(self.transformer, safe=False)
         bijection, output = fit_bijection(self.transformer_, table)
+        self._cells = Cells.bent_by(bijection, table.values, columns)
+        if self._cells.widths.any():
+            table = replace(table, values=self._cells.spread(table.values))
+            self.transformer_ = clone(self.transformer, safe=False)
+            bijection, output = fit_bijection(self.transformer_, table)
         modelled = output.select(np.flatnonzero(output.varies))
         rows = modelled.header.attach(modelled.values)
         self.density_ = fit_weighted(clone(self.density), rows, table.weights)
@@ -217,14 +228,11 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             ``-inf`` outside the transformer's domain.
         """
         values = self._check_rows(X)
-        is_inside, rows, log_jacobian = self._pullback.forward(values)
-        scores = np.full(len(values), -np.inf)
-        if is_inside.any():
-            scores[is_inside] = self.density_.score_samples(rows) + log_jacobian
-        scores += self._constants.log_density(values) + self._truncation.log_factor(
-            values
-        )
-        return self._spike.mix_log_density(scores, values) if self._spike else scores
+        scores = self._cells.average(self._log_density, values)
+        scores += self._constants.log_density(values, self._column_steps)
+        if self._spike:
+            return self._spike.mix_log_density(scores, values, self._column_steps)
+        return scores
 
     @available_if(_density_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -359,6 +367,14 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         rows[:, self._constants.positions] = self._constants.values
         return self._spike.mix_sample(rows, rng) if self._spike else rows
 
+    def _log_density(self, values: Array) -> Array:
+        """Return the log-density without the spike and the constant columns."""
+        is_inside, rows, log_jacobian = self._pullback.forward(values)
+        scores = np.full(len(values), -np.inf)
+        if is_inside.any():
+            scores[is_inside] = self.density_.score_samples(rows) + log_jacobian
+        return scores + self._truncation.log_factor(values)
+
     def _check_rows(self, X: ArrayLike, reset: bool = False) -> Array:
         """Return the rows as a float64 array."""
         if not reset:
@@ -366,12 +382,16 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         check_unmasked(X, "X")
         return validate_data(self, X, dtype=np.float64, reset=reset)
 
-    def _set_aside_ties(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Table:
-        """Find the spike and the constant columns, and return what the steps get."""
+    def _set_aside_ties(
+        self, X: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Table, list[Column]]:
+        """Find the spike and the constants; return the other rows, and all columns."""
         values = self._check_rows(X, reset=True)
         weights = check_weights(sample_weight, len(values))
         counts = weights_or_ones(weights, len(values))
-        self._spike = _find_spike(values, counts)
+        columns = describe_columns(values, counts)
+        self._column_steps = column_steps(columns)
+        self._spike = _find_spike(values, counts, columns)
         if self._spike:
             values, counts = self._spike.remove(values, counts)
 
@@ -385,7 +405,9 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
 
         header = Header.of(X)
         frame = X if header.library else header.attach(values[:1])
-        return Table(values, None if weights is None else counts, varies, frame)
+        return Table(
+            values, None if weights is None else counts, varies, frame
+        ), columns
 
     def _count_parameters(self, table: Table) -> float:
         """Add up the parameters. The spike has its weight, and a constant its value."""
@@ -411,8 +433,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         return result
 
 
-def _find_spike(X: Array, weights: Array) -> Spike | None:
+def _find_spike(X: Array, weights: Array, columns: list[Column]) -> Spike | None:
     """Find a row that is repeated very often, among the rows of positive weight."""
     X, weights = X[weights > 0], weights[weights > 0]
-    center, scale = robust_center_and_scale(X, weights)
+    center, scale = np.array([(c.center, c.scale) for c in columns]).T
     return find_spike(X, weights, center, scale, favor_center=False)

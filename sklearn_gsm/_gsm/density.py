@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -28,27 +29,25 @@ from .._utils.validation import (
     choose,
     draw_seed,
 )
-from .fit.conditional.optimization import fit_spike_weights
 from .fit.incremental import add_chunk, rows_to_keep
-from .fit.missing import informative_rows
+from .fit.preprocessing.summary import informative_rows
+from .fit.result import Fit
 from .fit.rows import TrainingRows
 from .fit.settings import Settings
-from .fit.stages import Fit, fit_mixture
+from .fit.size import choose_size
+from .fit.stages import fit_mixture
 from .frozen import (
     FrozenGSMDensity,
     check_projection,
     mixture_from_parameters,
     with_spike,
+    with_steps,
 )
 from .methods import FittedGSMMixin
-from .model.conditional import ConditionalModel
 from .model.mixture import Mixture
 from .model.tails import PValues
 from .priors import Prior, PriorLike, as_prior
 
-# The default tolerances, in nats per row. A mixture's EM converges slowly, and its last
-# gains are within its sampling error, so it stops sooner.
-_TOL_OF_ONE_COMPONENT, _TOL_OF_MIXTURE_PER_COLUMN = 1e-5, 1e-4
 # The largest mixtures of image patches in the literature have a few hundred components.
 _MAX_COMPONENTS = 1024
 # About this many matrices of a scatter's size exist at once during an iteration.
@@ -56,28 +55,27 @@ _MATRICES_PER_COMPONENT = 12
 
 
 class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
-    """A Gaussian scale mixture, or a mixture of them, fitted by maximum likelihood.
+    """A Gaussian scale mixture, or a mixture of them.
 
     A Gaussian scale mixture (GSM) is the distribution of ``location + z U``, where
     ``U ~ N(0, Q)`` and the multiplier ``z > 0`` is independent of ``U``. Its contours
-    are ellipsoids, and the prior of ``z`` sets how heavy its tails are. The fit uses
-    over-relaxed EM.
+    are ellipsoids, and the prior of ``z`` sets how heavy its tails are. The fit uses EM
+    with momentum.
 
-    Four safeguards keep the likelihood bounded. A row that is repeated many times, such
-    as the exact zeros of a flat image region, gets a narrow spike with a weight of its
-    own, and the mixture is fitted to the other rows. A column with tied values is taken
-    to be rounded, so that its scale can't collapse. Directions in which the rows don't
-    vary get a thousandth of the columns' scale. With several components, each scatter
-    is shrunk toward a sphere by two pseudo-observations.
+    With few rows per column, maximum likelihood describes new rows badly. By default,
+    the scatters and the priors are then estimated by cross-validation within the
+    training rows. Scores, p-values and intervals are thereby right for new rows.
+
+    Whole numbers and rounded values lie on a step. Such a value is scored as the mass
+    of its cell, divided by the step, so no row of whole numbers scores above 0. A row
+    that is repeated many times, such as the exact zeros of a flat image region, gets a
+    narrow spike with a weight of its own, and the mixture is fitted to the other rows.
+    Directions in which the rows don't vary get a thousandth of the columns' scale.
 
     NaN, pandas' NA, polars' null and masked values are missing values. The fit
     maximizes the likelihood of the observed values, which is right if the chance that a
     value is missing depends only on those. Scores, labels, p-values and multipliers
     also come from each row's observed values.
-
-    With few rows per column, the default prior is widened to allow for the error in the
-    fitted location and scatter. The model then describes new rows, whose radii are
-    larger than those of the training rows.
 
     Parameters
     ----------
@@ -88,23 +86,29 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         tail parameter is learned. An object such as ``StudentPrior(df=4)`` holds it
         fixed. For a prior of your own, subclass :class:`Prior`, or pass a frozen
         distribution of ``z``.
-    n_components : int, default=1
-        The number of GSMs that are mixed. Each has its own location, scatter and prior.
-        It can't exceed 1,024.
+    n_components : int or "auto", default=1
+        The number of GSMs that are mixed, up to 1,024. Each has its own location,
+        scatter and prior. ``"auto"`` tries sizes up to 256, and takes the one under
+        which held-out rows are likeliest.
     assume_centered : bool, default=False
         Whether to hold the locations at zero.
     conditional : bool, default=False
         Whether to fit and score the density of column 0 given the other columns. Such
         scores can be compared between different sets of other columns.
+    shrinkage : "auto" or None, default="auto"
+        ``"auto"`` cross-validates a fit that has under ``25 * n_features**1.5`` rows
+        for each component. It also gives a mixture's scatters pseudo-observations, and
+        keeps the default prior's variance near that of the columns. None gives maximum
+        likelihood, which needs many more rows than columns.
     bin_width : float, default=None
-        With ``conditional=True``, the step to which column 0 was rounded. A score is
-        then the log of the bin's probability over its width, as in
-        :class:`MonotoneCDFDensity`, and ``predict_distribution`` describes the value
-        before rounding. The Student prior is fitted to those very probabilities.
+        With ``conditional=True``, the step to which column 0 was rounded, in place of
+        the one that its values show. ``predict_distribution`` describes the value
+        before rounding. The Student prior is fitted to the bins' exact probabilities.
     tol : float, default=None
         The fit ends when an iteration gains less than this, in nats per row. If None,
-        it is 1e-5 for one component, and 1e-4 times the number of columns that are
-        scored for several. A conditional Student model that has a ``bin_width``, or
+        it is 1e-5 for one component, 1e-4 for a conditional mixture, and 5e-5 times the
+        number of columns for another mixture. With few rows it is larger, since their
+        sampling error is. A conditional Student model that has a ``bin_width``, or
         several components and over 8,000 rows, is fitted by stochastic gradients. It
         makes ``0.1 / sqrt(tol)`` iterations, each a pass over the rows.
     max_iter : int, default=500
@@ -128,6 +132,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
 
     Attributes
     ----------
+    n_components_ : int
+        The number of components.
     weights_ : ndarray of shape (n_components,)
         The mixing weights. They sum to 1, and divide what the spike leaves.
     locations_ : ndarray of shape (n_components, n_features)
@@ -142,6 +148,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         The matrix ``Q``, if there is one component.
     prior_ : Prior
         The fitted prior, if there is one component.
+    steps_ : ndarray of shape (n_features,)
+        The step on which each column's values lie, or 0 if they are continuous.
     spike_weight_ : float
         The probability of the spike, or 0 if there is none.
     spike_location_ : ndarray of shape (n_features,) or None
@@ -173,8 +181,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     M. J. Wainwright and E. P. Simoncelli, "Scale mixtures of Gaussians and the
     statistics of natural images", NIPS 12, 1999.
 
-    R. Salakhutdinov and S. Roweis, "Adaptive overrelaxed bound optimization
-    methods", ICML, 2003.
+    C. Lam, "Nonparametric eigenvalue-regularized precision or covariance matrix
+    estimator", The Annals of Statistics 44(3), 2016.
 
     Examples
     --------
@@ -196,10 +204,11 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     def __init__(
         self,
         prior: PriorLike = "nonparametric",
-        n_components: int = 1,
+        n_components: int | str = 1,
         assume_centered: bool = False,
         conditional: bool = False,
         *,
+        shrinkage: str | None = "auto",
         bin_width: float | None = None,
         tol: float | None = None,
         max_iter: int = 500,
@@ -214,6 +223,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         self.n_components = n_components
         self.assume_centered = assume_centered
         self.conditional = conditional
+        self.shrinkage = shrinkage
         self.bin_width = bin_width
         self.tol = tol
         self.max_iter = max_iter
@@ -235,6 +245,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         spike_weight: float = 0.0,
         spike_location: ArrayLike | None = None,
         spike_width: ArrayLike | None = None,
+        steps: ArrayLike | None = None,
         **params: RandomStateLike,
     ) -> FrozenGSMDensity:
         """Build a model from known parameters.
@@ -260,6 +271,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         spike_width : array-like of shape (n_features,), default=None
             The spike's standard deviations, which set the score of its rows. If None,
             they are 1e-8 times the scale of the first component's columns.
+        steps : array-like of shape (n_features,), default=None
+            The step of each column, or 0 if it is continuous. If None, all are.
         **params : dict
             The model's ``n_jobs`` or ``random_state``.
 
@@ -278,13 +291,13 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         """
         mixture = mixture_from_parameters(location, scatter, prior, weights)
         mixture = with_spike(mixture, spike_weight, spike_location, spike_width)
-        return FrozenGSMDensity(cls._from_mixture(mixture, **params))
+        return FrozenGSMDensity(cls._from_mixture(with_steps(mixture, steps), **params))
 
     @unfitted_on_error
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Estimate the parameters by maximum likelihood.
+        """Estimate the parameters.
 
         Parameters
         ----------
@@ -359,10 +372,10 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         X, weights = check_training_rows(self, X, sample_weight, reset=False)
         rows = self._training_rows(X, weights)
         if self._kept_rows:
-            rows = self._kept_rows.followed_by(rows)
+            rows = TrainingRows.joined([self._kept_rows, rows])
             self._fit_rows(rows, None)
         elif last:
-            if last.settings.model != self._settings().model:
+            if last.settings.model != self._settings(last).model:
                 raise ValueError(
                     "The model's parameters have changed since the earlier rows were "
                     "summed up. Start afresh with fit."
@@ -431,7 +444,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     @classmethod
     def _from_mixture(cls, mixture: Mixture, **params: object) -> Self:
         """Return an estimator that acts as if it had been fitted to ``mixture``."""
-        model = cls(mixture.components[0].prior, len(mixture.weights))
+        model = cls(mixture.priors[0], len(mixture.weights))
         if model.set_params(**params).conditional:
             raise ValueError("A conditional model can only be fitted.")
         model.n_features_in_ = mixture.n_features
@@ -447,21 +460,25 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         """Return the fit to continue from, or None if there is none."""
         if not hasattr(self, "n_iter_"):
             return None
-        if self.n_components != len(self.weights_):
+        if self.n_components not in ("auto", len(self.weights_)):
             raise ValueError(
                 "n_components has changed since the last fit: start afresh, "
                 "with fit and warm_start=False."
             )
         return self._fit
 
-    def _settings(self) -> Settings:
-        """Validate the parameters, and resolve the default tolerance."""
+    def _settings(self, earlier: Fit | None) -> Settings:
+        """Validate the parameters. The size "auto" is that of an earlier fit, or 1."""
         check_common_parameters(self)
-        check_count(self.n_components, "n_components", 1, _MAX_COMPONENTS)
+        size = self.n_components
+        if isinstance(size, str):
+            choose({"auto": None}, size, "n_components")
+            size = earlier.settings.n_components if earlier else 1
+        check_count(size, "n_components", 1, _MAX_COMPONENTS)
         n_bytes = 8.0 * _MATRICES_PER_COMPONENT * self.n_features_in_**2
-        if not fits_in_memory(self.n_components * n_bytes):
+        if not fits_in_memory(size * n_bytes):
             raise ValueError(
-                f"n_components={self.n_components} scatters of {self.n_features_in_} "
+                f"n_components={size} scatters of {self.n_features_in_} "
                 "columns wouldn't fit in memory. Use fewer components or columns."
             )
         check_count(self.n_init, "n_init")
@@ -472,19 +489,19 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         check_positive(self.bin_width, "bin_width")
         if self.bin_width and not conditional:
             raise ValueError("bin_width is that of column 0: set conditional=True.")
-        default = _TOL_OF_ONE_COMPONENT
-        if self.n_components > 1:
-            n_scored = 1 if conditional else self.n_features_in_
-            default = _TOL_OF_MIXTURE_PER_COLUMN * n_scored
-        tol = default if self.tol is None else self.tol
-        check_tol(tol)
-        model = as_prior(self.prior), self.n_components, centered, conditional
-        search = tol, self.max_iter, self.n_init, self.verbose
+        if shrinks := self.shrinkage is not None:
+            choose({"auto": None}, self.shrinkage, "shrinkage")
+        if self.tol is not None:
+            check_tol(self.tol)
+        model = as_prior(self.prior), size, centered, conditional, shrinks
+        search = self.tol, self.max_iter, self.n_init, self.verbose
         return Settings(*model, *search, self.bin_width, self.init)
 
     def _fit_rows(self, rows: TrainingRows, warm: Fit | None) -> Self:
-        settings = self._settings()
-        seed = draw_seed(self.random_state) if self.n_components > 1 else 0
+        settings = self._settings(warm)
+        seed = draw_seed(self.random_state) if self.n_components != 1 else 0
+        if self.n_components == "auto" and not warm:
+            settings = replace(settings, n_components=choose_size(rows, settings, seed))
         fit = fit_mixture(rows, settings, np.random.default_rng(seed), warm)
         if not fit.state.converged:
             cause = "stopped because its likelihood fell. Try another prior"
@@ -496,22 +513,21 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     def _store_fit(self, fit: Fit, rows: TrainingRows) -> Self:
         self._fit, state = fit, fit.state
         self.n_iter_, self.converged_ = state.n_iter, state.converged
-        self._store(fit.mixture, fit.spike)
-        rank = fit.whitening.rank or self.n_features_in_
-        self._p_values = PValues(fit.estimate, rank, fit.effective_counts)
+        self._store(fit.mixture, fit.summary.spike)
+        self._p_values = PValues(fit.mixture, fit.summary.whitening.n_dimensions)
         if self.conditional:
-            spikes = fit_spike_weights(fit.spike, rows) if fit.spike else []
-            self._scored_model = ConditionalModel(
-                fit.whitening, state.mixture, spikes, self.bin_width
-            )
+            self._scored_model = fit.conditional_model(rows)
         return self
 
     def _store(self, mixture: Mixture, spike: Spike | None) -> None:
         self._scored_model = self._mixture = mixture
         self._marginals = []
-        self.weights_ = mixture.weights
-        self.locations_ = np.array([c.location for c in mixture.components])
-        self.priors_ = [c.prior for c in mixture.components]
+        self.n_components_, self.priors_ = len(mixture.weights), list(mixture.priors)
+        self.weights_, self.locations_ = mixture.weights, mixture.locations.copy()
+        has_steps = mixture.steps is not None
+        self.steps_ = np.array(
+            mixture.steps if has_steps else np.zeros(mixture.n_features)
+        )
         self.spike_weight_ = spike.weight if spike else 0.0
         self.spike_location_ = spike.location if spike else None
         self.spike_width_ = spike.width if spike else None
@@ -525,7 +541,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     def scatters_(self) -> Array:
         # With thousands of columns this takes longer than the fit, so it isn't stored.
         check_is_fitted(self)
-        return np.array([c.scatter for c in self._mixture.components])
+        return self._mixture.roots @ self._mixture.roots.mT
 
     @property
     def location_(self) -> Array:

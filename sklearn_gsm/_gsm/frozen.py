@@ -13,7 +13,6 @@ from sklearn.frozen import FrozenEstimator
 from .._stats.spike import RELATIVE_WIDTH, Spike
 from .._utils.types import Array
 from .._utils.validation import as_floats, check_columns, check_unmasked
-from .model.component import Component
 from .model.mixture import Mixture
 from .priors import PriorLike, as_prior
 
@@ -77,8 +76,17 @@ def mixture_from_parameters(
     for item in priors:
         if item.free_parameters():
             raise ValueError(f"{item!r} needs a value for {item.free_parameters()[0]}.")
-    components = list(map(Component.from_root, locations, roots, priors))
-    return Mixture(masses / masses.sum(), components)
+    return Mixture.from_roots(masses / masses.sum(), locations, roots, priors)
+
+
+def with_steps(mixture: Mixture, steps: ArrayLike | None) -> Mixture:
+    """Validate the argument ``steps`` of ``from_parameters``, and add the steps."""
+    if steps is None:
+        return mixture
+    values, d = np.array(steps, float, ndmin=1), mixture.n_features
+    if values.shape != (d,) or not ((values >= 0) & (values < np.inf)).all():
+        raise ValueError(f"steps must be {d} finite numbers that aren't negative.")
+    return replace(mixture, steps=values)
 
 
 def with_spike(

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from sklearn.utils import column_or_1d
 
-from .._stats.robust import rounding_step
+from .._stats.columns import describe_columns
 from .._utils.types import Array
 from .._utils.validation import check_count, check_unmasked
 from .density import GSMDensity
@@ -85,7 +85,8 @@ def _bin_edges(values: Array, bins: int) -> Array:
     Otherwise some bins would hold one more of the possible values than others do. That
     is negligible if a bin covers more than 20 steps.
     """
-    step, low, span = rounding_step(np.unique(values)), values.min(), np.ptp(values)
+    [column] = describe_columns(values[:, None], np.ones(len(values)))
+    step, low, span = column.step, values.min(), np.ptp(values)
     if step * bins < span / 20 or not step:
         return np.histogram_bin_edges(values, bins)
     width = step * np.ceil((span / step + 1) / bins)

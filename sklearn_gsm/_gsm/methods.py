@@ -58,11 +58,12 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         ndarray of shape (n_samples,)
             The log-density in nats. With ``conditional=True``, it is that of column 0
             given the other columns. Missing values are integrated out, so a row with
-            nothing to score gets 0.
+            nothing to score gets 0. In a column that has a step, the density is
+            averaged over one step around the value.
         """
         # The model refuses infinity itself, without another pass over X.
         rows = check_rows(self, X, ensure_all_finite=False)
-        return self._map_rows(self._scored_model.log_density, rows)
+        return self._map_rows(self._scored_model.log_score, rows)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Compute the posterior probability of each component for each row.
@@ -189,10 +190,9 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
 
         It is the probability that a new row has a density no higher than this row's, so
         it is uniform on new rows from the source of the training data. With few rows
-        per column, it allows for the error in the fitted location and scatter, which
-        makes it too high on the training rows themselves. For several components it
-        comes from Monte Carlo with a fixed seed, to within about 1% of its value, and
-        it stops falling near 1e-100.
+        per column, the training rows are likelier than new ones, so their p-values are
+        too high. For several components it comes from Monte Carlo with a fixed seed, to
+        within about 1% of its value, and it stops falling near 1e-100.
 
         A row with missing values gets the p-value of its observed ones. For several
         components, each distinct pattern of missing values needs a smaller simulation

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._gsm.density import GSMDensity
-from .._gsm.fit.preprocessing import looks_centered
+from .._gsm.fit.preprocessing.summary import looks_centered
 from .._gsm.model.covariance import symmetric_whitening
 from .._gsm.model.mahalanobis import squared_norms
 from .._gsm.priors import PriorLike, as_prior

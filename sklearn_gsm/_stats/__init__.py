@@ -2,6 +2,7 @@
 
 ``univariate`` defines the distribution of one column, and ``columnwise`` turns such
 distributions into an estimator's ``cdf`` and ``ppf``, with ``shortfall`` for the mean
-below a quantile. ``spike`` models a repeated row. ``cubic`` and ``quantile_table``
-tabulate costly functions. The other modules stand alone.
+below a quantile. ``columns`` describes a column's step, atoms and bounds, and ``spike``
+models a repeated row. ``cubic`` and ``quantile_table`` tabulate costly functions. The
+other modules stand alone.
 """

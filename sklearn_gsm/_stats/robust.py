@@ -77,15 +77,3 @@ def center_and_scale_of(tables: Sequence[FrequencyTable]) -> tuple[Array, Array]
     else:
         fallback = np.abs(center).max() or 1.0
     return center, np.where(scale > 0, scale, fallback)
-
-
-def rounding_step(distinct: Array) -> float:
-    """Estimate the step to which a column was rounded, from its sorted distinct values.
-
-    The estimate is the 10% quantile of the gaps between them. It is tiny for a
-    continuous column, and zero for a constant one.
-    """
-    gaps = distinct[1:] - distinct[:-1]
-    if not len(gaps):
-        return 0.0
-    return float(np.partition(gaps, len(gaps) // 10)[len(gaps) // 10])

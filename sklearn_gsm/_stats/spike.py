@@ -37,17 +37,28 @@ class Spike:
         """
         return _rows_within(X, self.location, n_widths * self.width)
 
-    def log_density(self, X: Array) -> Array:
-        """Return the Gaussian's log-density of each row's observed values."""
-        standardized = (X - self.location) / self.width
-        terms = standardized**2 / 2 + np.log(np.sqrt(2 * np.pi) * self.width)
+    def log_density(self, X: Array, steps: Array | None = None) -> Array:
+        """Return the Gaussian's log-density of each row's observed values.
+
+        In a column that has a step, the spike is uniform over its cell instead.
+        """
+        distances = np.abs(X - self.location)
+        terms = (distances / self.width) ** 2 / 2 + np.log(
+            np.sqrt(2 * np.pi) * self.width
+        )
+        if steps is not None:
+            rows, columns = np.nonzero((distances <= steps / 2) & (steps > 0))
+            terms[rows, columns] = np.log(steps[columns])
         return -np.nansum(terms, axis=1)
 
-    def mix_log_density(self, log_density: Array, X: Array) -> Array:
+    def mix_log_density(
+        self, log_density: Array, X: Array, steps: Array | None = None
+    ) -> Array:
         """Turn the main model's log-density at ``X`` into the mixture's, in place."""
         log_density += np.log1p(-self.weight)
-        near = self.rows_within(X, _UNDERFLOW_WIDTHS)
-        log_spike = np.log(self.weight) + self.log_density(X[near])
+        reach = _UNDERFLOW_WIDTHS * self.width + (0 if steps is None else steps / 2)
+        near = _rows_within(X, self.location, reach)
+        log_spike = np.log(self.weight) + self.log_density(X[near], steps)
         log_density[near] = np.logaddexp(log_density[near], log_spike)
         return log_density
 
@@ -109,8 +120,8 @@ def find_spike(
     rows, or make up 1% of them and occur ten times. A few equal rows far from the
     centre do a fit no harm, and should remain outliers.
 
-    A peaked density can collapse onto fewer ties if they are at its centre, as they are
-    in integer data. With ``favor_center``, the centre therefore gets a spike if it is
+    A peaked density can collapse onto fewer ties if they are at its centre, as in
+    flat regions. With ``favor_center``, the centre therefore gets a spike if it is
     twice as frequent as the average distinct row, or makes up 5% of the rows.
     """
     # Equal rows are found by hashing: each is projected on a generic direction, and

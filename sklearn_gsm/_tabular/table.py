@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import entr
 
-from .._stats.discreteness import Lattice, find_bounds, find_lattice, split_atoms
-from .._stats.robust import distinct_values, observed_values, robust_center_and_scale
+from .._stats.columns import Lattice, describe_columns
+from .._stats.robust import distinct_values, observed_values
 from .._utils.types import Array
 
 # The width that an atom is given, relative to its column's scale.
@@ -61,16 +61,14 @@ class Column:
 
     @classmethod
     def of(cls, x: Array, weights: Array) -> Self:
-        values, counts = distinct_values(*observed_values(x, weights))
-        if len(values) == 1:
-            return cls.constant(values[0])
-        [center], [scale] = robust_center_and_scale(values[:, None], counts)
-        lattice = find_lattice(values, counts, scale)
-        step = lattice.step if lattice else 0.0
-        atoms, _, _ = split_atoms(values, counts, scale, step)
-        bounds = find_bounds(values, counts, step, atoms)
-        resolution = max(step / scale, _ATOM_WIDTH * bool(atoms))
-        return cls(center, scale, lattice, (values[0], values[-1]), bounds, resolution)
+        [column] = describe_columns(x[:, None], weights)
+        if column.is_constant:
+            return cls.constant(column.center)
+        scale, ends = column.scale, (column.values[0], column.values[-1])
+        resolution = max(column.step / scale, _ATOM_WIDTH * bool(column.atoms))
+        return cls(
+            column.center, scale, column.lattice, ends, column.bounds, resolution
+        )
 
     @classmethod
     def constant(cls, value: float) -> Self:

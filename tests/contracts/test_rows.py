@@ -120,9 +120,10 @@ def test_a_fit_to_integers_does_not_collapse_onto_them(density, X, n_columns, st
 
 
 def test_degenerate_columns_are_regularized_relative_to_the_scale(density, X):
-    constant_column = np.c_[X, np.full(len(X), 7.0)][:500]
+    # Whole numbers would have the step 1 in any units.
+    constant_column = np.c_[X, np.full(len(X), 7.3)][:500]
     duplicated_column = np.c_[X, X[:, 0]][:500]
-    wide, one_row, equal_rows = X[:8].T, X[:1], np.full((9, 2), 3.0)
+    wide, one_row, equal_rows = X[:8].T, X[:1], np.full((9, 2), 3.3)
     for data in (constant_column, duplicated_column, wide, one_row, equal_rows):
         result = scores(density, data, data)
         assert np.isfinite(result).all()

@@ -210,7 +210,12 @@ def test_an_infinite_peak_does_not_settle_on_a_row(rng, d):
 @pytest.mark.parametrize("prior", PRIORS[:-1])
 def test_iterations_never_lower_the_likelihood(crops, prior):
     X = WaveletNeighborhoods().fit_transform(crops)
-    path = [GSMDensity(prior, max_iter=n, tol=0).fit(X).score(X) for n in range(1, 8)]
+    models = [GSMDensity(prior, max_iter=n, tol=0).fit(X) for n in range(1, 8)]
+    path = [model.score(X) for model in models]
+    if prior == "nonparametric":  # Its smoothing after EM gives up some likelihood.
+        objectives = [model._fit.state.objective for model in models]
+        assert np.ptp(np.subtract(path, objectives)) < 1e-3
+        path = objectives
     assert np.diff(path).min() > -1e-6
     assert path[-1] > path[0]
 

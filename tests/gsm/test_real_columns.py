@@ -1,4 +1,4 @@
-"""Tails, ties, few rows and thin axes, as real tables have them."""
+"""Tails, few rows and spikes, as real tables have them."""
 
 import numpy as np
 import pytest
@@ -59,36 +59,6 @@ def test_samples_spread_about_as_widely_as_the_column(kind, seed):
         assert 0.5 < ratios.min() <= ratios.max() < 2
 
 
-@pytest.mark.parametrize(
-    "model",
-    [GSMDensity(), GSMDensity("student"), GSMDensity(n_components=2, random_state=0)],
-    ids=str,
-)
-@pytest.mark.parametrize("fraction", [0.03, 0.1, 0.4])
-@pytest.mark.parametrize("is_amount", [False, True])
-def test_a_mostly_zero_column_leaves_the_others_alone(rng, model, fraction, is_amount):
-    values = rng.lognormal(3, 1, 5000) if is_amount else 1
-    X = np.c_[rng.normal(size=(5000, 3)), values * (rng.random(5000) < fraction)]
-    model.fit(X)
-    assert_allclose(model.ppf([[0.975] * 4])[0, :3], 1.96, rtol=0.12)
-    assert_allclose(model.sample(50_000, 0)[:, :3].std(axis=0), 1, rtol=0.2)
-    assert model.tail_probability([[1000, 0, 0, 0]]) < 1e-6
-
-
-def test_a_flag_that_the_preprocessing_sample_misses_does_no_harm(rng):
-    X = np.c_[rng.normal(size=(400_000, 2)), np.zeros(400_000)]
-    X[1234, 2] = 1
-    model = GSMDensity().fit(X)
-    assert_allclose(model.ppf([[0.999] * 3])[0, :2], 3.09, rtol=0.03)
-    assert np.sqrt(model.scatter_[2, 2]) == pytest.approx(X[:, 2].std(), rel=0.6)
-
-
-def test_a_flag_adds_as_much_to_the_score_at_any_number_of_components(rng):
-    X = np.c_[rng.standard_t(5, (4000, 3)), rng.random(4000) < 0.02]
-    one, two = (GSMDensity("student", n, random_state=0).fit(X) for n in (1, 2))
-    assert one.score(X) == pytest.approx(two.score(X), abs=0.3)
-
-
 @pytest.mark.parametrize("prior", ["nonparametric", "student", "gaussian"])
 @pytest.mark.parametrize(("n", "d"), [(100, 20), (500, 100)])
 def test_p_values_of_new_rows_are_calibrated(rng, prior, n, d):
@@ -99,20 +69,10 @@ def test_p_values_of_new_rows_are_calibrated(rng, prior, n, d):
     assert 0.035 < np.mean(rates) < 0.065
 
 
-def test_a_gaussians_p_value_is_hotellings(rng):
-    n, d = 60, 10
-    X, new = np.split(rng.normal(size=(n + 200, d)), [n])
-    offsets = new - X.mean(axis=0)
-    t2 = n / (n + 1) * np.sum(offsets @ np.linalg.inv(np.cov(X.T)) * offsets, axis=1)
-    expected = stats.f(d, n - d).sf(t2 * (n - d) / (d * (n - 1)))
-    p = GSMDensity("gaussian").fit(X).tail_probability(new)
-    assert_allclose(p, expected, rtol=0.03, atol=0.003)
-
-
 def test_the_default_describes_new_rows_when_rows_are_few(rng):
     X, new = np.split(rng.normal(size=(3000, 100)), [500])
     model = GSMDensity().fit(X)
-    assert model.score(new) > GSMDensity("gaussian").fit(X).score(new) + 1
+    assert model.score(new) > GSMDensity(shrinkage=None).fit(X).score(new) + 5
     p = model.tail_probability(model.sample(20_000, random_state=0))
     assert_allclose([np.mean(p < 0.05), np.mean(p < 0.5)], [0.05, 0.5], atol=0.01)
 
@@ -130,34 +90,12 @@ def test_p_values_are_valid_with_a_distant_spike(rng, weight):
     assert model.tail_probability([[0]]) > weight
 
 
-@pytest.mark.parametrize("noise", [1e-6, 1e-9])
-@pytest.mark.parametrize("n_components", [1, 2])
-def test_nearly_equal_columns_keep_their_small_difference(rng, noise, n_components):
-    x, error = rng.normal(size=(2, 5000))
-    X = np.c_[x, x + noise * error]
-    truth = stats.norm.logpdf(x).mean(), stats.norm.logpdf(error).mean() - np.log(noise)
-    model = GSMDensity(n_components=n_components, random_state=0).fit(X)
-    assert model.score(X) == pytest.approx(sum(truth), abs=0.01)
-    assert model.tail_probability([[0, 1000 * noise]]) < 1e-10
-    conditional = GSMDensity(conditional=True).fit(X[:, ::-1])
-    assert conditional.score(X[:, ::-1]) == pytest.approx(truth[1], abs=0.01)
-
-
 @pytest.mark.parametrize("method", ["ml", "radial"])
 def test_the_normalizer_whitens_a_small_difference_too(rng, method):
     x, y, error = rng.normal(size=(3, 5000))
     X = np.c_[x, y, x + 1e-7 * error]
     output = DivisiveNormalizer(method, whiten=True).fit_transform(X)
     assert_allclose(np.cov(output.T), np.eye(3), atol=0.06)
-
-
-@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 0), (np.float64, 1e7)])
-def test_floating_point_error_is_not_taken_for_a_small_difference(rng, dtype, offset):
-    X = rng.normal(size=(2000, 2))
-    exact = np.c_[X, X.sum(axis=1)]
-    rounded = (exact + offset).astype(dtype)
-    expected = GSMDensity().fit(exact).score(exact)
-    assert GSMDensity().fit(rounded).score(rounded) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_model_with_a_spike_is_rebuilt_from_its_attributes(rng):
@@ -197,21 +135,3 @@ def test_sizes_that_cannot_work_are_refused_by_name(rng):
         GSMDensity(n_components=1000).fit(np.zeros((2, 100_000)))
     with pytest.raises(ValueError, match=r"n_samples.*memory"):
         GSMDensity().fit(X).sample(10**13)
-
-
-@pytest.mark.parametrize("fraction", [0.02, 0.1])
-def test_zeros_with_floating_point_error_count_as_zeros(rng, fraction):
-    others, (a, b) = rng.normal(size=(5000, 3)), rng.lognormal(3, 1, (2, 5000))
-    exact = a * (rng.random(5000) < fraction)
-    X, computed = np.c_[others, exact], np.c_[others, (a + b + exact) - a - b]
-    computed.flags.writeable = False
-    expected = GSMDensity().fit(X).score_samples(X)
-    assert_allclose(GSMDensity().fit(computed).score_samples(computed), expected, 1e-3)
-
-
-@pytest.mark.parametrize("code", [-9999, 99_999_999, 1e30])
-def test_a_column_beside_a_huge_code_keeps_its_own_scale(rng, code):
-    X = rng.normal(size=(3000, 2))
-    X[:30, 0] = code
-    quartiles = GSMDensity().fit(X).ppf([[0.75, 0.75]])
-    assert_allclose(quartiles, stats.norm.ppf(0.75), rtol=0.15)

@@ -9,7 +9,6 @@ from sklearn_gsm._stats.binning import logarithmic_bin_sums, two_point_summary
 from sklearn_gsm._stats.logspace import normalize_log_joint, shifted_exp
 from sklearn_gsm._stats.robust import (
     robust_center_and_scale,
-    rounding_step,
     weighted_quantiles,
 )
 
@@ -29,13 +28,6 @@ def test_the_robust_scale_is_a_gaussians_deviation_despite_outliers(rng):
     center, scale = robust_center_and_scale(X, np.ones(len(X)))
     assert_allclose(center, 5, atol=0.1)
     assert_allclose(scale, [2, 4, 8], rtol=0.02)  # 4 is the others' geometric mean.
-
-
-def test_the_rounding_step_is_found(rng):
-    X = rng.normal(size=(5000, 2))
-    columns = (4 * X[:, 0]).round() / 4, X[:, 1], np.ones(5000)
-    steps = [rounding_step(np.unique(column)) for column in columns]
-    assert_allclose(steps, [0.25, 0, 0], atol=1e-4)
 
 
 def test_two_points_per_bin_keep_the_mean_of_a_smooth_function(rng):

@@ -18,8 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import gen_batches, gen_even_slices
 
-from ..._stats import robust
-from ..._stats.discreteness import find_bounds, find_lattice, split_atoms
+from ..._stats.columns import Column, describe_columns, find_bounds, split_atoms
 from ..._stats.spike import Spike
 from ..._utils.parallel import map_tasks
 from ..._utils.types import Array
@@ -75,13 +74,12 @@ def fit_columns(
     A column's bin width is 0 if it has none, and None if it is the column's own step.
 
     The columns are divided into batches of at most 32, which are fitted in parallel.
-    The number of batches is even, so that two threads have equal work. Each column's
-    ``rough_scale`` comes from its 5% and 95% quantiles, and is always positive.
+    The number of batches is even, so that two threads have equal work.
     """
-    centers, rough_scales = robust.robust_center_and_scale(X, weights)
-    _check_bin_widths(bin_widths, np.maximum(np.abs(centers), rough_scales))
+    columns = describe_columns(X, weights)
+    _check_bin_widths(bin_widths, columns)
     tasks = [
-        (X[:, batch], weights, rough_scales[batch], bin_widths[batch], settings)
+        (columns[batch], bin_widths[batch], settings)
         for batch in gen_even_slices(X.shape[1], 2 * ceil(X.shape[1] / 64))
     ]
     results = map_tasks(
@@ -90,8 +88,11 @@ def fit_columns(
     return [fit for fits in results for fit in fits]
 
 
-def _check_bin_widths(bin_widths: Sequence[float | None], magnitudes: Array) -> None:
-    for j, (width, magnitude) in enumerate(zip(bin_widths, magnitudes, strict=True)):
+def _check_bin_widths(
+    bin_widths: Sequence[float | None], columns: list[Column]
+) -> None:
+    for j, (width, column) in enumerate(zip(bin_widths, columns, strict=True)):
+        magnitude = max(abs(column.center), column.scale)
         low, high = _MIN_BIN_WIDTH * magnitude, _MAX_BIN_WIDTH * float(magnitude)
         if width and not low <= width <= high:
             raise ValueError(
@@ -102,17 +103,14 @@ def _check_bin_widths(bin_widths: Sequence[float | None], magnitudes: Array) -> 
 
 
 def _fit_batch(
-    X: Array,
-    weights: Array,
-    rough_scales: Array,
+    columns: list[Column],
     bin_widths: Sequence[float | None],
     settings: Settings,
 ) -> list[ColumnFit]:
     """Fit the parts of a few columns together, and give each column its networks."""
-    observed = (robust.observed_values(column, weights) for column in X.T)
     drafts = [
-        _drafts(*robust.distinct_values(*column), scale, width, settings)
-        for column, scale, width in zip(observed, rough_scales, bin_widths, strict=True)
+        _drafts(column, width, settings)
+        for column, width in zip(columns, bin_widths, strict=True)
     ]
     parts = [part for column in drafts for draft in column for part in draft.parts]
     networks = iter(_fit_parts(parts, settings))
@@ -142,32 +140,22 @@ def _penalized_loss(fit: ColumnFit, part: Part) -> float:
     return float(_NETWORK_PENALTY * fit.n_networks - part.counts @ log_density)
 
 
-def _drafts(
-    values: Array,
-    counts: Array,
-    rough_scale: float,
-    bin_width: float | None,
-    settings: Settings,
-) -> list[Draft]:
+def _drafts(column: Column, bin_width: float | None, settings: Settings) -> list[Draft]:
     """Divide a column among its modes. Where that may fit worse, also leave it whole.
 
     It may if the modes have few rows. It also may if there is a bin width but the
     values aren't quantized. Each part is then fitted by a density that is convolved
     with the bin, which can't follow a part that was cut from a near neighbour.
     """
-    lattice = find_lattice(values, counts, rough_scale)
-    if lattice:
-        values, counts = lattice.merge(values, counts)
-    step = lattice.step if lattice else 0.0
+    values, counts, step = column.values, column.counts, column.step
     width = step if bin_width is None else bin_width
-    limits = fences(values, counts)
-    all_values, all_counts = values, counts
+    limits = fences(values, counts, step if column.is_constant else 0.0)
     spikes: list[Spike] = []
     if not width:
-        spikes, values, counts = split_atoms(values, counts, rough_scale, step)
+        spikes, values, counts = split_atoms(values, counts, column.scale, step)
     elif settings.tails != "exponential":
-        spikes, values, counts = _split_tall_bins(values, counts, rough_scale, width)
-    bounds = find_bounds(all_values, all_counts, step, spikes)
+        spikes, values, counts = _split_tall_bins(values, counts, column.scale, width)
+    bounds = find_bounds(column.values, column.counts, step, spikes)
     if len(values) == 1:  # The spikes are sampled apart from the bounds.
         bounds = values[0], values[0]
 
@@ -189,14 +177,18 @@ def _drafts(
     drafts = []
     for modes in divisions:
         parts = [
-            Part(*mode, (k == 0, k == len(modes) - 1), rough_scale, step, width, limits)
+            Part(
+                *mode, (k == 0, k == len(modes) - 1), column.scale, step, width, limits
+            )
             for k, mode in enumerate(modes)
         ]
         parts.sort(key=lambda part: -part.counts.sum())
         totals = np.array([p.counts.sum() for p in parts] + [n for _, n in outliers])
         weights = totals / totals.sum()
-        column = ColumnDistribution(fixed, weights, spikes, width, lattice, bounds)
-        drafts.append(Draft(column, parts))
+        draft = ColumnDistribution(
+            fixed, weights, spikes, width, column.lattice, bounds
+        )
+        drafts.append(Draft(draft, parts))
     return drafts
 
 

@@ -1,4 +1,4 @@
-"""The E-step: one pass over the rows, which gives each component's statistics.
+"""The E-step: one pass over the rows, which gives the statistics of all components.
 
 A row has two latent variables: its component ``k`` and its multiplier ``z``. Given
 both, it is Gaussian with the precision ``Q^-1 / z**2``. So the E-step needs two
@@ -11,13 +11,9 @@ expectations for each row:
 Some priors have an infinite peak, where the EM weight is unbounded. The nearest row
 would then draw the location onto itself. To prevent that, the weights in the location's
 update are capped at twice the weight at the *inner radius*: that of a small ball about
-the location, which contains only a few rows. The factor of two leaves a bounded weight,
-such as the Student's, practically uncapped.
+the location, which contains only a few rows.
 
-Values that were recorded to a fixed step are treated as having a uniform error, whose
-covariance is ``rounding_covariance``. Its expected contribution is added to ``r2`` and
-to ``y y'``, which keeps a component from collapsing onto one value. The log-likelihood
-that is reported is evaluated at that larger ``r2``.
+Every ``r2`` includes the expected contribution of the rounding errors.
 
 Missing values are a third kind of latent variable. The responsibility and the EM weight
 then come from the radius of the observed values. Given ``z``, the missing ones have the
@@ -25,271 +21,196 @@ covariance ``z**2 C``, so the expectation of ``y y' / z**2`` is the EM weight ti
 completed row's ``y y'``, plus ``C`` (Liu and Rubin, 1995).
 """
 
-import operator
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Self, TypeAlias, cast
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._stats.logspace import normalize_log_joint
+from ..._utils.buffers import Buffers
 from ..._utils.types import Array
 from ..conditioning.completion import Completion
-from ..model.mahalanobis import (
-    augmented,
-    fastest_dtype,
-    second_moment,
-    squared_norms,
-    standardize,
-)
+from ..model.mahalanobis import second_moment, squared_norms, standardize
 from ..model.mixture import Mixture
-from ..model.whitening import Whitening
-from ..radial.histogram import Radii, RadiusHistogram
-from ..radial.integral import LOG_R2_MIN, to_log_r2
+from ..radial.histogram import Radii
+from .priors.base import Radial
+from .products import MANY_COLUMNS, Products
 from .rows import TrainingRows
+from .settings import EMSettings
 
-# A row is left out of a component's sums if its responsibility is below this fraction
-# of the mixing weight. In many dimensions, that skips most of the work.
-_NEGLIGIBLE_RESPONSIBILITY = 1e-3
-# Below this many multiplications, skipping rows saves less than its NumPy calls cost.
-_MAX_PRODUCTS_AT_ONCE = 2**20
-# The first E-step hasn't found the nearest rows yet, and uses an inner radius of 0.02.
-_FIRST_INNER_LOG_R2 = -8.0
-
-Histograms: TypeAlias = dict[int, RadiusHistogram]  # One for each dimension.
-
-
-def add_histograms(first: Histograms, second: Histograms) -> Histograms:
-    """Pool the radii of each dimension."""
-    return first | {d: first[d] + h if d in first else h for d, h in second.items()}
+# The products of smaller values than this can't overflow, even in single precision.
+_MAX_MODERATE_VALUE = 1e9
+# The squared radii stay in these ranges, so that the EM weights and their sums do too.
+_R2_RANGES = {"float64": (2e-35, 1e299), "float32": (1e-15, 1e30)}
 
 
 @dataclass(frozen=True, eq=False)
-class SufficientStatistics:
-    """All that the M-step needs for one component.
+class Statistics:
+    """All that the M-step needs. Those of separate blocks of rows add with ``+``.
 
-    The statistics of separate blocks of rows can be added with ``+``.
-
-    Below, ``y`` is a row as standardized by the component, and ``w`` is the product of
+    Below, ``y`` is a row as standardized by a component, and ``w`` is the product of
     its sample weight, its responsibility and its EM weight.
 
     Attributes
     ----------
-    moment : ndarray of shape (d + 1, d + 1)
-        The sum of ``w y y'``, bordered by the sums of ``w y`` and of ``w``. The border
+    log_likelihood : float
+        The weighted sum of the rows' log-densities.
+    counts, weights : ndarray of shape (n_components,)
+        Each component's expected number of rows, and its sum of ``w``.
+    moments : ndarray of shape (n_components, d + 1, d + 1)
+        The sums of ``w y y'``, bordered by the sums of ``w y`` and of ``w``. The border
         serves the location's update, and uses the capped EM weights.
-    histograms : dict of RadiusHistogram
-        The histogram of ``log r2``, weighted by sample weight and responsibility, for
-        each dimension that the rows' observed values have.
+    radii : Radii
+        The histograms of ``log r2``, which are empty if the priors don't need them.
     """
-
-    moment: Array
-    histograms: Histograms
-
-    def __add__(self, other: Self) -> Self:
-        histograms = add_histograms(self.histograms, other.histograms)
-        return type(self)(self.moment + other.moment, histograms)
-
-    @cached_property
-    def n_rows(self) -> float:
-        """The expected number of rows that belong to the component."""
-        return sum(histogram.n_rows for histogram in self.histograms.values())
-
-    @cached_property
-    def radii(self) -> Radii:
-        return Radii.pooled([part.radii() for part in self.histograms.values()])
-
-    def inner_log_r2(self) -> float:
-        """Return the ``log r2`` of a ball that holds the few nearest rows.
-
-        As a rule of thumb it holds ``1 + n_rows**(1 / (2 d)) / 2`` rows. That is more
-        in few dimensions, where rows crowd the location. So that ties can't make it a
-        point, it reaches into the third bin that holds over half a row. Each bin has
-        two points in ``radii``, so that is the fifth point with a count above 0.25.
-        With missing values, it is that of the commonest dimension.
-        """
-        parts = self.radii.by_dimension()
-        log_r2, counts, d = max(parts, key=lambda part: part[1].sum())
-        nearest_rows = log_r2[counts.cumsum() < 1 + self.n_rows ** (0.5 / d) / 2]
-        nearest_bins = log_r2[counts > 0.25][:5]
-        return float(max([LOG_R2_MIN, *nearest_rows[-1:], *nearest_bins[-1:]]))
-
-
-@dataclass(frozen=True, eq=False)
-class EStepResult:
-    """The rows' total log-likelihood, and the statistics of each component."""
 
     log_likelihood: float
-    statistics: Sequence[SufficientStatistics]
+    counts: Array
+    weights: Array
+    moments: Array
+    radii: Radii
+
+    @classmethod
+    def of_no_rows(cls, n_components: int, d: int) -> Self:
+        counts, moments = np.zeros(n_components), np.zeros((n_components, d + 1, d + 1))
+        return cls(0.0, counts, counts, moments, Radii({}))
 
     def __add__(self, other: Self) -> Self:
-        statistics = list(map(operator.add, self.statistics, other.statistics))
-        return type(self)(self.log_likelihood + other.log_likelihood, statistics)
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(mine + theirs for mine, theirs in pairs))
 
 
-def e_step(
-    rows: TrainingRows,
-    mixture: Mixture,
-    rounding_covariance: Array,
-    inner_log_r2: Sequence[float] | None = None,
-) -> EStepResult:
-    """Compute the log-likelihood and the expected sufficient statistics.
+class _Expectations(NamedTuple):
+    """A block's posterior. The last three have shape (n_components, n_rows)."""
 
-    ``inner_log_r2`` has each component's inner radius, at which the EM weights for its
-    location are capped.
+    without_moments: Statistics
+    responsibilities: Array
+    w: Array
+    capped_w: Array
+
+
+class EStep:
+    """The E-step under one mixture, which is in working coordinates.
+
+    Parameters
+    ----------
+    mixture, settings
+        The present parameters, and how to treat the rows.
+    inner_r2 : ndarray of shape (n_components,), default=None
+        The squared inner radii. Without them, no weight is capped.
+    radial : callable, default=None
+        The priors' radial densities, if they aren't to come from ``settings``.
+    log_null_variances : ndarray of shape (n_components, n_unspanned), default=None
+        The components' variances along further axes, on which all the rows are zero.
     """
-    inner_log_r2 = inner_log_r2 or [_FIRST_INNER_LOG_R2] * len(mixture.components)
-    if rows.incomplete is None:
-        return rows.sum(BlockEStep(rows, mixture, rounding_covariance, inner_log_r2))
-    step = IncompleteEStep(rows, mixture, rounding_covariance, inner_log_r2)
-    return rows.as_observed().sum(step)
-
-
-class BlockEStep:
-    """The E-step on one block of rows. It prepares what all the blocks share."""
 
     def __init__(
         self,
-        rows: TrainingRows,
         mixture: Mixture,
-        rounding: Array,
-        inner_log_r2: Sequence[float],
+        settings: EMSettings,
+        inner_r2: Array | None = None,
+        radial: Radial | None = None,
+        log_null_variances: Array | None = None,
     ) -> None:
-        self.mixture, self.buffers = mixture, rows.buffers
-        inverse_roots = mixture.inverse_roots
-        self.roundings = np.zeros_like(inverse_roots)
-        if rounding.any():
-            self.roundings = inverse_roots @ rounding @ inverse_roots.swapaxes(1, 2)
-        self.rounding_r2 = self.roundings.trace(axis1=1, axis2=2)[:, None]
-        self.inner_log_r2 = np.array(inner_log_r2)[:, None]
+        (n, d), A = mixture.locations.shape, mixture.inverse_roots
+        self._mixture, self._bins_radii = mixture, settings.learner.needs_radii
+        self._radial = radial or settings.learner.radial(mixture.priors)
+        self._rounding_r2 = np.vecdot(A @ settings.rounding, A).sum(1, keepdims=True)
+        self._log_weights, self._d = np.log(mixture.weights)[:, None], d
+        if log_null_variances is not None:
+            self._log_weights -= log_null_variances.sum(axis=1, keepdims=True) / 2
+            self._d += log_null_variances.shape[1]
+        self._max_weights = None
+        if inner_r2 is not None and not settings.learner.has_bounded_weights:
+            self._max_weights = 2 * self._radial(inner_r2[:, None], self._d)[1]
+        self._products = Products.if_accurate(mixture, settings.tol) if n > 1 else None
 
-    def __call__(self, X: Array, sample_weight: Array) -> EStepResult:
-        """Standardize the rows for all the components at once, if that is little work.
+    def __call__(self, rows: TrainingRows) -> Statistics:
+        """Compute the log-likelihood and the expected sufficient statistics."""
+        if rows.incomplete is not None:
+            return self._of_incomplete(rows)
+        n, d = self._mixture.locations.shape
+        n_copies = 1 if self._products and d >= MANY_COLUMNS else n
+        return rows.sum(partial(self._of_block, rows.buffers), n_copies)
 
-        Otherwise a first pass finds the responsibilities, and a second one gives each
-        component only the rows for which it is responsible.
+    def _of_incomplete(self, rows: TrainingRows) -> Statistics:
+        """Complete the rows under each component, in the data's coordinates.
+
+        A component standardizes a row to the same values in either coordinates, so the
+        statistics are those of the mixture in working coordinates.
         """
-        n, d = self.mixture.locations.shape
-        log_jacobians = self.mixture.log_jacobians[:, None]
-        if n == 1 or n * X.size * d < _MAX_PRODUCTS_AT_ONCE:
-            Y, log_r2 = self._standardize(slice(None), X)
-            log_density, posterior = self._bayes_rule(log_r2, log_jacobians, d)
-            counts = posterior * sample_weight * self._is_responsible(posterior)
-            statistics = [self._sum(k, Y[k], log_r2[k], counts[k], d) for k in range(n)]
+        whitening = rows.coordinates
+        in_data = whitening.to_data_coordinates(self._mixture)
+        conditioner = in_data.conditioner(whitening.rank)
+
+        def of_block(X: Array, weights: Array) -> Statistics:
+            total = Statistics.of_no_rows(*self._mixture.locations.shape)
+            for part in conditioner(X):
+                if not part.group.rank:
+                    continue  # These rows say nothing of the parameters.
+                of_rows = weights[part.group.rows]
+                posterior = self._expect(part.r2, of_rows, rows.buffers, part)
+                statistics = _with_moments(posterior, part.standardized)
+                counts = posterior.responsibilities * of_rows
+                statistics.moments[:, :-1, :-1] += part.standardized_scatter_sum(counts)
+                total += statistics
+            return total
+
+        return rows.as_observed().sum(of_block)
+
+    def _of_block(self, buffers: Buffers, X: Array, weights: Array) -> Statistics:
+        mixture, products = self._mixture, self._products
+        if products and max(X.max(), -X.min()) < _MAX_MODERATE_VALUE:
+            r2, values = products.radii(X, buffers)
+            statistics, *posterior = self._expect(r2, weights, buffers)
+            return replace(statistics, moments=products.moments(values, *posterior))
+        Y = buffers.get("standardized", (*mixture.locations.shape, len(X)))
+        standardize(X, mixture.locations, mixture.inverse_roots, out=Y)
+        return _with_moments(self._expect(squared_norms(Y), weights, buffers), Y)
+
+    def _expect(
+        self,
+        r2: Array,
+        weights: Array,
+        buffers: Buffers,
+        part: Completion | None = None,
+    ) -> _Expectations:
+        """Apply Bayes' rule to the squared radii of complete rows, or of a ``part``."""
+        d, log_jacobians = self._d, self._mixture.log_jacobians[:, None]
+        if part:
+            d, log_jacobians = part.group.rank, part.log_jacobians
+        r2 += self._rounding_r2.astype(r2.dtype)
+        r2.clip(*_R2_RANGES[r2.dtype.name], out=r2)
+        log_joint, w = self._radial(r2, d, buffers)
+        log_joint += (self._log_weights + log_jacobians).astype(r2.dtype)
+        log_density, responsibilities = normalize_log_joint(log_joint)
+        counts, capped_w = buffers.get("counts", (2, *r2.shape), r2.dtype)
+        np.multiply(responsibilities, weights.astype(r2.dtype, copy=False), out=counts)
+        if self._max_weights is None:
+            capped_w = w
         else:
-            log_density, posterior = self._bayes_rule(self._log_r2(X), log_jacobians, d)
-            statistics = self.statistics(X, sample_weight, posterior)
-        return EStepResult(np.dot(sample_weight, log_density), statistics)
-
-    def statistics(
-        self, X: Array, sample_weight: Array, responsibilities: Array
-    ) -> list[SufficientStatistics]:
-        """Sum over the rows, given responsibilities of shape (n_components, n_rows)."""
-        statistics = []
-        for k, is_kept in enumerate(self._is_responsible(responsibilities)):
-            kept = np.flatnonzero(is_kept)
-            [Y], [log_r2] = self._standardize(slice(k, k + 1), X.take(kept, axis=0))
-            counts = sample_weight[kept] * responsibilities[k, kept]
-            statistics.append(self._sum(k, Y, log_r2, counts, len(Y)))
-        return statistics
-
-    def _is_responsible(self, responsibilities: Array) -> Array:
-        """Mark the responsibilities that aren't negligible."""
-        thresholds = _NEGLIGIBLE_RESPONSIBILITY * self.mixture.weights
-        return responsibilities > thresholds[:, None]
-
-    def _bayes_rule(
-        self, log_r2: Iterable[Array], log_jacobians: Array, d: int
-    ) -> tuple[Array, Array]:
-        """Return the log-density and the responsibilities, for radii of rank ``d``."""
-        pairs = zip(self.mixture.components, log_r2, strict=True)
-        log_joint = np.array([c.table(d, coarse=True).log_density(r) for c, r in pairs])
-        log_joint += log_jacobians + np.log(self.mixture.weights)[:, None]
-        return normalize_log_joint(log_joint)
-
-    def _log_r2(self, X: Array) -> Iterator[Array]:
-        """Yield the rows' ``log r2`` under each component.
-
-        This is most of the work on wide rows, so it may use single precision.
-        """
-        affine = np.array([component.affine for component in self.mixture.components])
-        dtype = fastest_dtype(affine, X)
-        inputs = augmented(X.T, self.buffers, dtype)
-        Y = self.buffers.get("standardized", X.T.shape, dtype)
-        for matrix, rounding in zip(
-            affine.astype(dtype), self.rounding_r2, strict=True
-        ):
-            yield to_log_r2(squared_norms(np.matmul(matrix, inputs, out=Y)) + rounding)
-
-    def _standardize(self, some: slice, X: Array) -> tuple[Array, Array]:
-        """Return the rows as some components standardize them, and their log r2."""
-        locations = self.mixture.locations[some]
-        Y = self.buffers.get("standardized", (*locations.shape, len(X)))
-        standardize(X, locations, self.mixture.inverse_roots[some], out=Y)
-        return Y, to_log_r2(squared_norms(Y) + self.rounding_r2[some])
-
-    def _sum(
-        self, k: int, Y: Array, log_r2: Array, counts: Array, rank: int
-    ) -> SufficientStatistics:
-        """Sum the standardized rows ``Y``, of shape (d, n_rows), for component ``k``.
-
-        ``counts`` are the products of sample weight and responsibility, and the radii
-        are in ``rank`` dimensions.
-        """
-        d, component = len(Y), self.mixture.components[k]
-        em_weights = np.exp(component.table(rank, coarse=True).log_precision(log_r2))
-        at_inner_radius = component.table(d, coarse=True).log_precision(
-            self.inner_log_r2[k]
-        )
-        capped_w = counts * np.minimum(em_weights, 2 * np.exp(at_inner_radius))
-        w = np.multiply(counts, em_weights, out=em_weights)
-        moment = np.empty((d + 1, d + 1))
-        moment[d, :d] = moment[:d, d] = np.dot(Y, capped_w)
-        moment[d, d] = capped_w.sum()
-        moment[:d, :d] = second_moment(Y, w) + w.sum() * self.roundings[k]
-        histogram = RadiusHistogram.of(log_r2, counts, rank)
-        return SufficientStatistics(moment, {rank: histogram})
+            np.minimum(w, self._max_weights.astype(r2.dtype), out=capped_w)
+            capped_w *= counts
+        w *= counts
+        radii = Radii({})
+        if self._bins_radii:
+            radii = Radii.of(np.log(r2, out=r2), counts, d, buffers)
+        sums = counts.sum(axis=1).astype(float), w.sum(axis=1).astype(float)
+        statistics = Statistics(np.dot(weights, log_density), *sums, np.zeros(0), radii)
+        return _Expectations(statistics, responsibilities, w, capped_w)
 
 
-class IncompleteEStep(BlockEStep):
-    """The E-step on a block of rows with NaN, which are in the data's coordinates.
+def bordered_moment(Y: Array, w: Array, capped_w: Array) -> Array:
+    """Return one component's moment for rows of shape (d, n_rows), and overwrite Y."""
+    moment = np.empty((len(Y) + 1, len(Y) + 1))
+    moment[-1, :-1] = moment[:-1, -1] = np.dot(Y, capped_w)
+    moment[-1, -1] = capped_w.sum()
+    moment[:-1, :-1] = second_moment(Y, w)
+    return moment
 
-    A component standardizes a row to the same values in either coordinates, so the
-    statistics are those of the mixture in working coordinates.
-    """
 
-    def __init__(
-        self,
-        rows: TrainingRows,
-        mixture: Mixture,
-        rounding: Array,
-        inner_log_r2: Sequence[float],
-    ) -> None:
-        super().__init__(rows, mixture, rounding, inner_log_r2)
-        whitening = cast(Whitening, rows.whitening or rows.applied_whitening)
-        in_data = whitening.to_data_coordinates(mixture)
-        self.conditioner = in_data.conditioner(whitening.rank)
-
-    def __call__(self, X: Array, sample_weight: Array) -> EStepResult:
-        n, d = self.mixture.locations.shape
-        empty = SufficientStatistics(np.zeros((d + 1, d + 1)), {})
-        results = (
-            self._of_group(part, sample_weight[part.group.rows])
-            for part in self.conditioner(X)
-            if part.group.rank  # Otherwise the rows say nothing of the parameters.
-        )
-        return reduce(operator.add, results, EStepResult(0, [empty] * n))
-
-    def _of_group(self, part: Completion, sample_weight: Array) -> EStepResult:
-        rank, log_r2 = part.group.rank, to_log_r2(part.r2 + self.rounding_r2)
-        log_density, responsibilities = self._bayes_rule(
-            log_r2, part.log_jacobians, rank
-        )
-        counts, statistics = responsibilities * sample_weight, []
-        for k, scatter in enumerate(part.standardized_scatter_sum(counts)):
-            statistics.append(
-                self._sum(k, part.standardized[k], log_r2[k], counts[k], rank)
-            )
-            statistics[k].moment[:-1, :-1] += scatter
-        return EStepResult(np.dot(sample_weight, log_density), statistics)
+def _with_moments(posterior: _Expectations, Y: Array) -> Statistics:
+    """Sum the rows as each component has standardized them."""
+    moments = list(map(bordered_moment, Y, posterior.w, posterior.capped_w))
+    return replace(posterior.without_moments, moments=np.array(moments))

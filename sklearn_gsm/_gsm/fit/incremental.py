@@ -8,22 +8,26 @@ are expressed in each component's standardized coordinates, so that sum is trans
 whenever the parameters change. Every row counts the same, whenever it came.
 """
 
-import operator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from ..._stats.columns import describe_columns
 from ..._stats.spike import Spike
-from ..model.component import Component
+from ..._utils.types import Array
+from ..conditioning.completion import Conditioner
 from ..model.mahalanobis import squared_norms, standardize
 from ..model.mixture import Mixture
-from .e_step import SufficientStatistics, e_step
+from .e_step import EStep, Statistics
 from .em import FitState
 from .m_step import MStep
-from .missing import fill_rows
-from .preprocessing import fit_spike
+from .preprocessing.coordinates import fill_rows
+from .preprocessing.summary import fit_spike, sums_of_squares_about
+from .result import Fit
 from .rows import SAMPLE_ROWS, TrainingRows
-from .stages import Fit
+from .settings import EMSettings
+from .stages import em_settings
 
 # While some axis is constant, rows are kept until there are this many of them.
 _ENOUGH_ROWS_IF_SINGULAR = 2**16
@@ -40,10 +44,11 @@ def rows_to_keep(fit: Fit, rows: TrainingRows) -> TrainingRows | None:
     an axis is constant it takes more, because later rows may yet vary along it.
     """
     enough = SAMPLE_ROWS + 20 * fit.settings.n_components * rows.X.shape[1]
-    if len(fit.whitening.null_space):
+    whitening, spike = fit.summary.whitening, fit.summary.spike
+    if len(whitening.null_space):
         enough = max(enough, _ENOUGH_ROWS_IF_SINGULAR)
-    n_rows = np.count_nonzero(rows.weights) * (1 - fit.spike.weight if fit.spike else 1)
-    if fit.whitening.rank and n_rows >= enough:
+    n_rows = np.count_nonzero(rows.weights) * (1 - spike.weight if spike else 1)
+    if whitening.rank and n_rows >= enough:
         return None
     X, inverse = np.unique(rows.X, axis=0, return_inverse=True)
     return TrainingRows(X, np.bincount(inverse.ravel(), rows.weights), rows.n_jobs)
@@ -56,34 +61,60 @@ def add_chunk(fit: Fit, chunk: TrainingRows) -> Fit:
     """
     if not chunk.total_weight:
         return fit
-    n_seen = np.sum(fit.counts)
-    spike = fit.spike or _find_new_spike(fit, chunk)
+    if fit.summary.has_few_rows or fit.summary.whitening.n_unspanned:
+        fit = _with_moments(fit)
+    summary, past = fit.summary, fit.state
+    n_seen = past.statistics.counts.sum() if past.statistics else summary.squares[0, 0]
+    spike = summary.spike or _find_new_spike(fit, chunk)
     rows = replace(chunk, spike=spike)
     if spike:
-        n_all = chunk.total_weight + (
-            n_seen / (1 - fit.spike.weight) if fit.spike else n_seen
-        )
+        old_weight = summary.spike.weight if summary.spike else 0
+        n_all = chunk.total_weight + n_seen / (1 - old_weight)
         spike = replace(spike, weight=1 - (n_seen + rows.total_weight) / n_all)
+    squares = summary.squares + sums_of_squares_about(rows, summary.center)
+    summary = replace(summary, spike=spike, squares=squares)
     if rows.has_nan and rows.total_weight:
-        first = Mixture(np.ones(1), fit.estimate.components[:1])
-        rows, _ = fill_rows(rows.without_skipped(), first.conditioner())
+        first = Conditioner(fit.mixture.locations[:1], fit.mixture.inverse_roots[:1])
+        rows, _ = fill_rows(rows.without_skipped(), first)
     _check_null_space(fit, rows)
-    if not rows.total_weight or not fit.whitening.rank:
-        return replace(fit, spike=spike)
+    if not (rows.total_weight and past.statistics):
+        return replace(fit, summary=summary)
 
-    em, past = fit.em, fit.state
-    rows, mixture = replace(rows, whitening=fit.whitening), past.mixture
-    inner_log_r2 = [stats.inner_log_r2() for stats in past.statistics]
-    n_iter = 1 + int(
-        _MAX_EXTRA_ITERATIONS * rows.total_weight / (n_seen + rows.total_weight)
-    )
+    rows, mixture, em = replace(rows, whitening=summary.whitening), past.mixture, fit.em
+    share = rows.total_weight / (n_seen + rows.total_weight)
+    n_iter = 1 + int(_MAX_EXTRA_ITERATIONS * share)
+    inner_r2 = past.statistics.radii.inner_r2()
     for _ in range(n_iter):
-        new = e_step(rows, mixture, em.rounding_covariance, inner_log_r2).statistics
-        statistics = list(map(operator.add, _statistics_at(mixture, past), new))
+        of_chunk = EStep(mixture, em, inner_r2)(rows)
+        statistics = _statistics_at(mixture, past, em) + of_chunk
         state = past._replace(mixture=mixture, statistics=statistics, n_iter=n_iter)
         mixture = MStep(mixture, statistics, em).take()
-    state = state._replace(mixture=mixture, statistics=_statistics_at(mixture, state))
-    return replace(fit, spike=spike, state=state)
+    statistics = _statistics_at(mixture, state, em)
+    state = state._replace(mixture=mixture, statistics=statistics)
+    return replace(fit, summary=summary, state=state)
+
+
+def _with_moments(fit: Fit) -> Fit:
+    """Give a fit to few rows the statistics whose M-step would be that very fit.
+
+    Later rows are then pooled with the shrunken scatters, along all the axes.
+    """
+    state, whitening = fit.state, fit.summary.whitening
+    in_data = whitening.to_data_coordinates(state.mixture, state.null_variances)
+    whitening, statistics = (
+        whitening.with_all_axes(),
+        cast(Statistics, state.statistics),
+    )
+    summary = replace(fit.summary, whitening=whitening, has_few_rows=False)
+    mixture = whitening.to_working_coordinates(in_data)
+    em = em_settings(fit.settings, summary)
+    A, d = mixture.inverse_roots, mixture.n_features
+    moments = np.eye(d + 1) * statistics.counts[:, None, None]
+    moments[:, :d, :d] -= A @ em.rounding @ A.mT * statistics.weights[:, None, None]
+    moments[:, d, d] = statistics.weights
+    statistics = replace(statistics, moments=moments)
+    state = state._replace(mixture=mixture, statistics=statistics, null_variances=1.0)
+    return Fit(fit.settings, summary, em, state)
 
 
 def _find_new_spike(fit: Fit, chunk: TrainingRows) -> Spike | None:
@@ -94,15 +125,18 @@ def _find_new_spike(fit: Fit, chunk: TrainingRows) -> Spike | None:
     """
     simulated = fit.mixture.sample(64, np.random.RandomState(0))
     sample = chunk.sample(4096, np.random.default_rng(0))
-    both = sample.followed_by(TrainingRows(simulated, None, None))
-    return fit_spike(both, fit.settings.assume_centered, chunk.X.shape[1])
+    both = TrainingRows.joined([sample, TrainingRows(simulated, None, None)])
+    # The simulated rows hide the steps, which decide what counts as a spike.
+    is_continuous = not fit.summary.steps.all()
+    columns = describe_columns(both.X, both.weights)
+    return fit_spike(both, columns, fit.settings.assume_centered, is_continuous)
 
 
 def _check_null_space(fit: Fit, rows: TrainingRows) -> None:
     """Refuse rows that vary along an axis for which no statistics were kept."""
-    origin, null_space = fit.whitening.origin, fit.whitening.null_space
+    origin, null_space = fit.summary.whitening.origin, fit.summary.whitening.null_space
     if len(null_space) and rows.sum(
-        lambda X, _: np.sum(squared_norms(standardize(X, origin, null_space)) > 1)
+        lambda X, w: w @ (squared_norms(standardize(X, origin, null_space)) > 1)
     ):
         raise ValueError(
             "These rows vary in a direction in which the earlier ones were constant. "
@@ -110,33 +144,33 @@ def _check_null_space(fit: Fit, rows: TrainingRows) -> None:
         )
 
 
-def _statistics_at(mixture: Mixture, state: FitState) -> list[SufficientStatistics]:
-    """Approximate the statistics that the rows of ``state`` have under ``mixture``."""
-    old, new = state.mixture.components, mixture.components
-    return list(map(_transform_statistics, state.statistics, old, new))
+def _statistics_at(new: Mixture, state: FitState, em: EMSettings) -> Statistics:
+    """Approximate the statistics that the rows of ``state`` have under a new mixture.
 
-
-def _transform_statistics(
-    statistics: SufficientStatistics, old: Component, new: Component
-) -> SufficientStatistics:
-    """Express one component's statistics in the coordinates of its new parameters.
-
-    The moment matrix transforms exactly, unless some EM weights were capped. The radii
-    can't be recomputed, so all are scaled by the factor by which their weighted mean
-    changes. The matrix is then rescaled to agree with the new EM weights there.
+    The moments transform exactly, unless some EM weights were capped. The radii can't
+    be recomputed, so all are scaled by the factor by which their weighted mean changes.
+    The moments are then rescaled to agree with the new EM weights there.
     """
-    if not statistics.n_rows:
-        return statistics
-    d = old.n_features
-    change = np.eye(d + 1)
-    change[:d] = new.inverse_root @ np.c_[old.root, old.location - new.location]
-    moment = change @ statistics.moment @ change.T
-    old_trace, trace = np.trace(statistics.moment[:d, :d]), np.trace(moment[:d, :d])
-    histograms, reweighted_trace = {}, 0.0
-    for rank, histogram in statistics.histograms.items():
-        histograms[rank] = histogram.shifted(np.log(trace / old_trace))
-        log_r2, counts, _ = histograms[rank].radii()
-        log_em_weights = new.table(rank, coarse=True).log_precision(log_r2)
+    old, statistics = state.mixture, cast(Statistics, state.statistics)
+    n, d = old.locations.shape
+    change = np.tile(np.eye(d + 1), (n, 1, 1))
+    change[:, :d, :d] = new.inverse_roots @ old.roots
+    change[:, :d, d] = np.vecdot(new.affine, np.c_[old.locations, np.ones(n)][:, None])
+    moments = change @ statistics.moments @ change.mT
+    if not statistics.radii.bins:
+        return replace(statistics, moments=moments)
+
+    def sums_of_r2(moments: Array, A: Array) -> Array:
+        rounding = np.einsum("kij,kij->k", A @ em.rounding, A) * statistics.weights
+        return moments[:, :d, :d].trace(axis1=1, axis2=2) + rounding + 1e-100
+
+    sums = sums_of_r2(moments, new.inverse_roots)
+    shifts = np.log(sums / sums_of_r2(statistics.moments, old.inverse_roots))
+    radial, reweighted = em.learner.radial(new.priors), np.zeros(n)
+    for log_r2, counts, rank in statistics.radii.sharpened:
+        r2 = np.exp(log_r2 + shifts[:, None])
         # Each missing dimension adds 1 to the expectation of r2 / z**2.
-        reweighted_trace += counts @ (np.exp(log_r2 + log_em_weights) + (d - rank))
-    return SufficientStatistics(moment * (reweighted_trace / trace), histograms)
+        reweighted += np.vecdot(counts, r2 * radial(r2, rank)[1] + (d - rank))
+    factors, radii = reweighted.clip(0) / sums, statistics.radii.shifted(shifts)
+    weights, moments = statistics.weights * factors, moments * factors[:, None, None]
+    return replace(statistics, weights=weights, moments=moments, radii=radii)

@@ -1,134 +1,179 @@
-"""The M-step: new parameters from the sufficient statistics of the E-step.
+"""The M-step: new parameters for all components, from the statistics of the E-step.
 
 A scatter ``Q = s S``, with ``det S = 1``, has the *size* ``s`` and the *shape* ``S``.
 
 The mixing weights are the components' proportions of the rows. A location is the
 weighted mean of the rows, and a scatter has the shape of their weighted covariance.
+Both are worked out in each component's standardized coordinates, where the present
+location is zero and the present scatter is the identity.
 
-Plain EM is slow to converge in the prior and in the overall size of the scatter. The
-likelihood depends on those two only through the radii, so ``Prior.fit`` maximizes it
-directly on the histogram of radii, as in the ECME algorithm (Liu and Rubin, 1994).
+Plain EM is slow to converge in the prior and in the scatter's size. The likelihood
+depends on those two only through the radii, so it is maximized directly on their
+histogram, as in the ECME algorithm (Liu and Rubin, 1994). For a fixed Student, dividing
+by the sum of the EM weights does as well (Kent, Tyler and Vardi, 1994).
 
 The step is returned as an object, so that ``run_em`` can take it at several lengths.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.types import Array
-from ..model.component import Component
+from ..model.mahalanobis import invert_lower
 from ..model.mixture import Mixture
-from ..priors.base import PriorFit
-from .e_step import SufficientStatistics
-from .location_scatter import LocationScatterUpdate, sums_of_squares
+from ..priors import Prior
+from .e_step import Statistics
 from .settings import EMSettings
 
-# A component with fewer expected rows than this is empty, and keeps its parameters.
-MIN_ROWS = 1e-6
-# In a mixture, this many pseudo-observations shrink each scatter toward a multiple of
-# the identity in working coordinates, so that it can't flatten onto a few rows.
-_PSEUDO_OBSERVATIONS = 2.0
+# Every component gets this many rows that agree with it, so an empty one stays put.
+_LEAST_COUNT = 1e-9
+# This fraction of a trace is above the rounding error of an eigenvalue in float32. It
+# is added in standardized coordinates, so it doesn't move the point that EM tends to.
+_JITTER = 1e-6
 
 
 def shrinkage_penalty(mixture: Mixture, settings: EMSettings) -> float:
-    """Return the penalty, in nats, that the shrinkage of the scatters corresponds to.
+    """Return the penalty, in nats, that the pseudo-observations correspond to.
 
-    For each pseudo-observation it is ``d / 2`` times the log of the ratio of the
-    arithmetic to the geometric mean of the eigenvalues of ``Q^-1``. That is zero for
-    any multiple of the identity.
+    For each it is ``d / 2`` times the log of the ratio of the arithmetic to the
+    geometric mean of the eigenvalues of ``Q^-1 T``, up to a constant. That is least for
+    any multiple of the target ``T``, so only the shapes are penalized.
     """
-    n_pseudo, d = _pseudo_observations(mixture, settings), mixture.n_features
-    if not n_pseudo:
+    if not settings.n_pseudo:
         return 0.0
-    traces = sums_of_squares(mixture.inverse_roots)
-    return n_pseudo * float((d / 2 * np.log(traces / d) - mixture.log_jacobians).sum())
+    d, traces = (
+        mixture.n_features,
+        sums_of_squares(mixture.inverse_roots @ settings.target),
+    )
+    return (
+        settings.n_pseudo * (d / 2 * np.log(traces / d) - mixture.log_jacobians).sum()
+    )
+
+
+class Step(NamedTuple):
+    """A change of the parameters, in each component's standardized coordinates.
+
+    ``shapes`` has lower triangular roots with the determinant 1, and with logarithms on
+    the diagonal. So zero is no change, and any multiple of a step is a valid one.
+    """
+
+    locations: Array
+    shapes: Array
+    log_weights: Array
+
+    def plus(self, other: "Step", factor: float) -> "Step":
+        """Add a multiple of another step. A shape or a weight gains at most 1."""
+        norms = factor * np.sqrt(sums_of_squares(other.shapes))
+        return Step(
+            self.locations + factor * other.locations,
+            self.shapes + other.shapes * (factor / np.maximum(norms, 1))[:, None, None],
+            self.log_weights + (factor * other.log_weights).clip(-1, 1),
+        )
 
 
 class MStep:
-    """The update of a whole mixture, given each component's sufficient statistics.
+    """The update of a whole mixture. Every array has the components on its first axis.
+
+    The mixture's roots must be lower triangular, and they stay so.
 
     With ``is_new_prior``, the components' present priors are of another family than
-    ``settings.prior``, so the fit of each prior starts afresh. Empty components are
-    left as they are.
+    that of ``settings``, so their fit starts afresh.
     """
 
     def __init__(
         self,
         mixture: Mixture,
-        statistics: Sequence[SufficientStatistics],
+        statistics: Statistics,
         settings: EMSettings,
         is_new_prior: bool = False,
     ) -> None:
-        self._mixture, self._statistics = mixture, statistics
-        self._settings, self._is_new_prior = settings, is_new_prior
-        counts = np.array([stats.n_rows for stats in statistics])
-        self._counts = np.maximum(counts, 1e-15 * counts.sum())
-        self._log_change = np.log(self._counts / (counts.sum() * mixture.weights))
-        self._occupied = occupied = np.flatnonzero(counts > MIN_ROWS)
-        self._update = LocationScatterUpdate(
-            mixture.inverse_roots[occupied],
-            np.array([stats.moment for stats in statistics])[occupied],
-            counts[occupied],
-            _pseudo_observations(mixture, settings),
-            settings.learns_location,
+        self._mixture, self._radii, self._settings = mixture, statistics.radii, settings
+        self._old_priors = None if is_new_prior else mixture.priors
+        A, d = mixture.inverse_roots, mixture.n_features
+        self._counts = statistics.counts + _LEAST_COUNT
+        self._weights = statistics.weights + _LEAST_COUNT
+        self._log_change = np.log(self._counts / self._counts.sum() / mixture.weights)
+        moments = statistics.moments + _LEAST_COUNT * np.eye(d + 1)
+        rounding = A @ settings.rounding @ A.mT * statistics.weights[:, None, None]
+        self._squares, self._totals = moments[:, :d, :d] + rounding, moments[:, d:, d:]
+        self._means = settings.learns_location * moments[:, :d, d:] / self._totals
+        self._scatters = self._squares - self._totals * self._means * self._means.mT
+        self._traces = self._squares.trace(axis1=1, axis2=2)
+
+    @cached_property
+    def inner_r2(self) -> Array | None:
+        """Each component's squared inner radius, once its scatter has the new size."""
+        log_scales = self._prior_fit[1]
+        if log_scales is None or self._settings.learner.has_bounded_weights:
+            return None
+        return self._radii.inner_r2() * np.exp(-log_scales)
+
+    @cached_property
+    def step(self) -> Step:
+        """The change that plain EM makes."""
+        return Step(
+            self._means[:, :, 0], self._shapes(self._scatters), self._log_change
+        )
+
+    def step_in_place(self) -> Step:
+        """Return the change that plain EM makes if the locations don't move."""
+        locations = np.zeros_like(self.step.locations)
+        return Step(locations, self._shapes(self._squares), self._log_change)
+
+    def take(self, step: Step | None = None, fit_prior: bool = True) -> Mixture:
+        """Return the mixture after a step, which by default is that of plain EM.
+
+        The size of a scatter sets the sum of ``w r2``, where ``w`` is as in the E-step.
+        """
+        old, (shifts, shapes, log_change) = self._mixture, step or self.step
+        priors, log_scales = self._prior_fit if fit_prior else (old.priors, None)
+        if log_scales is not None:
+            wanted = self._traces * np.exp(-log_scales)
+        else:
+            wanted = old.n_features * (self._weights if fit_prior else self._counts)
+        change = shapes.copy()
+        diagonals = np.einsum("kii->ki", change)
+        np.exp(diagonals, out=diagonals)
+        inverse = invert_lower(change)
+        scatters = self._scatters if shifts.any() else self._squares
+        sums = np.vecdot(inverse @ scatters, inverse).sum(axis=1)
+        sums += _JITTER**2 * self._traces * sums_of_squares(inverse)
+        sizes = np.sqrt(sums / wanted)[:, None, None]
+        locations = old.locations + np.vecdot(old.roots, shifts[:, None])
+        weights = old.weights * np.exp(log_change)
+        roots = old.roots @ change * sizes, inverse @ old.inverse_roots / sizes
+        return Mixture.from_triangular(
+            weights / weights.sum(), locations, *roots, priors
         )
 
     @cached_property
-    def inner_log_r2(self) -> list[float]:
-        """Each component's inner radius, once its scatter has the new size."""
-        radii = [0.0] * len(self._statistics)
-        for k, fit in self._prior_fits.items():
-            radii[k] = self._statistics[k].inner_log_r2() - fit.log_scale
-        return radii
+    def _prior_fit(self) -> tuple[Sequence[Prior], Array | None]:
+        """The new priors, and the logs of any factors on the scatters' sizes."""
+        learner = self._settings.learner
+        if not learner.needs_radii:
+            return [learner.specification] * len(self._counts), None
+        # The priors' error must be well below the gain at which EM stops.
+        return learner.fit(self._radii, self._old_priors, self._settings.tol / 10)
 
-    def take(
-        self, location_step: float = 1, shape_step: float = 1, fit_prior: bool = True
-    ) -> Mixture:
-        """Return the new mixture. Step sizes of 1 give the ordinary EM update.
-
-        ``shape_step`` applies to the scatters' shapes and to the mixing weights. What
-        it adds to the change in a log-weight is clipped to 1, before normalizing.
-        """
-        components, fits = list(self._mixture.components), self._prior_fits
-        log_scales = np.array([fit.log_scale for fit in fits.values()])
-        shifts, inverse_roots = self._update.take(
-            location_step, shape_step, log_scales if fit_prior else None
-        )
-        for k, shift, inverse_root in zip(fits, shifts, inverse_roots, strict=True):
-            prior = fits[k].prior if fit_prior else components[k].prior
-            components[k] = Component(
-                components[k].location + shift, inverse_root, prior
-            )
-        change = self._log_change + ((shape_step - 1) * self._log_change).clip(-1, 1)
-        weights = self._mixture.weights * np.exp(change)
-        return Mixture(weights / weights.sum(), components)
-
-    def directions(self) -> tuple[Array, Array]:
-        """Return the two vectors that ``location_step`` and ``shape_step`` multiply.
-
-        Each parameter is scaled by the root of its complete-data Fisher information.
-        """
-        n, d = self._mixture.locations.shape
-        locations, shapes = np.zeros((n, d)), np.zeros((n, d, d))
-        locations[self._occupied], shapes[self._occupied] = self._update.directions()
-        weights = self._log_change * np.sqrt(self._counts)
-        return locations.ravel(), np.concatenate([weights, shapes.ravel()])
-
-    @cached_property
-    def _prior_fits(self) -> dict[int, PriorFit]:
-        # The prior's error must be well below the gain at which EM stops.
-        tol, fit = max(self._settings.tol / 30, 1e-9), self._settings.prior.fit
-        starts = [
-            None if self._is_new_prior else c.prior for c in self._mixture.components
-        ]
-        return {
-            k: fit(self._statistics[k].radii, starts[k], tol)
-            for k in self._occupied.tolist()
-        }
+    def _shapes(self, scatters: Array) -> Array:
+        """Add the pseudo-observations, and return the shapes as a ``Step`` has them."""
+        settings, jitter = self._settings, _JITTER * self._traces[:, None, None]
+        scatters = scatters + jitter * np.eye(scatters.shape[1])
+        if settings.n_pseudo:
+            roots = self._mixture.inverse_roots @ settings.target
+            traces = scatters.trace(axis1=1, axis2=2) / sums_of_squares(roots)
+            ratios = settings.n_pseudo / self._counts * traces
+            scatters += roots @ roots.mT * ratios[:, None, None]
+        roots = np.linalg.cholesky(scatters)
+        diagonals = np.einsum("kii->ki", roots)
+        roots /= np.exp(np.log(diagonals).mean(axis=1))[:, None, None]
+        np.log(diagonals, out=diagonals)
+        return roots
 
 
-def _pseudo_observations(mixture: Mixture, settings: EMSettings) -> float:
-    of_mixture = _PSEUDO_OBSERVATIONS if len(mixture.components) > 1 else 0.0
-    return max(of_mixture, settings.pseudo_observations)
+def sums_of_squares(matrices: Array) -> Array:
+    """Return each matrix's squared Frobenius norm."""
+    return np.einsum("...ij,...ij->...", matrices, matrices)

@@ -1,14 +1,14 @@
 """The training rows, which are read in blocks so that a fit needs no memory per row."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
 from ..._stats.binning import logarithmic_bin_sums, two_point_summary
-from ..._stats.robust import FrequencyTable, center_and_scale_of, frequency_tables
+from ..._stats.columns import Column
 from ..._stats.spike import Spike
 from ..._utils.buffers import Buffers
 from ..._utils.parallel import row_blocks, sum_blocks
@@ -57,6 +57,11 @@ class TrainingRows:
     def has_nan(self) -> bool:
         return bool(np.isnan(self.X.min(initial=0)))
 
+    @property
+    def coordinates(self) -> Whitening:
+        """The map to the working coordinates, in which the blocks are read."""
+        return cast(Whitening, self.whitening or self.applied_whitening)
+
     @cached_property
     def buffers(self) -> Buffers:
         """Scratch arrays, which every pass over these rows shares."""
@@ -74,34 +79,39 @@ class TrainingRows:
         return float(sum(self._weights(block).sum() for block in row_blocks(self.X)))
 
     @cached_property
-    def summary(self) -> tuple[Self, Array, Array]:
-        """A sample with a fixed seed, and its columns' medians and robust scales."""
+    def survey(self) -> Self:
+        """A sample with a fixed seed, in which every column has an observed value."""
         sample = self.sample(SAMPLE_ROWS, np.random.default_rng(0))
         if sample.has_nan and (is_unseen := np.isnan(sample.X).all(axis=0)).any():
-            sample = self.extend(sample, lambda X: ~np.isnan(X[:, is_unseen]))
-        return sample, *center_and_scale_of(sample.frequency_tables)
+            is_rare = ~np.isnan(self.X[:, is_unseen]).all(axis=1)
+            weights = self._weights(slice(None)) * is_rare
+            weights *= sample.total_weight / self.total_weight
+            rare = type(self)(self.X, weights, None).without_skipped()
+            return self.joined([sample, rare])
+        return sample
 
-    @cached_property
-    def frequency_tables(self) -> list[FrequencyTable]:
-        """Each column's distinct values and their weights, if this is a sample."""
-        return frequency_tables(self.X, self.weights)
-
-    def extend(self, sample: Self, marks: Callable[[Array], Array]) -> Self:
-        """Add to a sample every row in which ``marks(X)`` is true of some value."""
-
-        def marked(X: Array, weights: Array) -> list[Array]:
-            is_marked = marks(X).any(axis=1)
-            return [np.c_[X[is_marked], weights[is_marked]]]
-
-        found = np.vstack(self.sum(marked))
-        weights = found[:, -1] * sample.total_weight / self.total_weight
-        return sample.followed_by(type(self)(found[:, :-1], weights, None))
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of all the parts."""
+        weights = np.concatenate([part.weights for part in parts])
+        return cls(np.vstack([part.X for part in parts]), weights, parts[0].n_jobs)
 
     def as_observed(self) -> Self:
         """Return the rows in the data's coordinates, with NaN for missing values."""
         if self.incomplete is None:
             return self
         return type(self)(self.incomplete, self.sample_weight, self.n_jobs)
+
+    def without_last_axis(self) -> Self:
+        """Return the contexts of a conditional fit's rows, which lack column 0."""
+        if self.incomplete is not None:
+            missing = np.full(len(self.X), np.nan)
+            return replace(self, incomplete=np.c_[missing, self.incomplete[:, 1:]])
+        if self.whitening is None:
+            return replace(self, X=self.X[:, :-1])
+        return replace(
+            self, whitening=replace(self.whitening, matrix=self.whitening.matrix[:-1])
+        )
 
     def without_skipped(self) -> Self:
         """Return the rows that count, in the data's coordinates."""
@@ -114,7 +124,13 @@ class TrainingRows:
         """
 
         def of_block(block: slice) -> T:
-            X, weights = _drop_unweighted(self.X[block], self._weights(block))
+            X, weights = self.X[block], self._weights(block)
+            if not weights.all():
+                is_kept = weights > 0
+                is_kept[
+                    0
+                ] |= not is_kept.any()  # No function need handle an empty block.
+                X, weights = X[is_kept], weights[is_kept]
             if self.whitening:
                 shape = self.whitening.rank, len(X)
                 X = self.whitening(X, out=self.buffers.get("whitened", shape))
@@ -122,23 +138,26 @@ class TrainingRows:
 
         return sum_blocks(of_block, self.X, self.n_jobs, n_copies)
 
+    def exceeds(self, size: int) -> bool:
+        """Tell whether a sample of this size would leave out half of the rows."""
+        return min(len(self.X), self.total_weight) >= 2 * size
+
     def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """Return about ``size`` rows, or all if there are fewer than twice as many.
+        """Return ``size`` rows, or all if there are fewer than twice as many.
 
         The sample is stratified: the cumulative weight is cut into equal intervals,
         and one row is drawn from each. So weights give the same sample as repeated
         rows do. The result's ``X`` is already filtered and transformed.
         """
-        interval = self.total_weight // size
-        if interval < 2:
+        if not self.exceeds(size):
             weights = self._weights(slice(None))
             indices: Array | slice = (
                 slice(None) if weights.all() else np.flatnonzero(weights)
             )
             weights = weights[indices]
         else:
-            n = int(self.total_weight // interval)
-            indices, weights = self._rows_at(interval * (np.arange(n) + rng.random(n)))
+            fractions = (np.arange(size) + rng.random(size)) / size
+            indices, weights = self._rows_at(fractions * self.total_weight)
         X = self.whitening(self.X[indices]) if self.whitening else self.X[indices]
         return self._select(
             X, weights, indices, self.whitening or self.applied_whitening
@@ -156,10 +175,43 @@ class TrainingRows:
             self.X[index], self.weights[index], index, self.applied_whitening
         )
 
-    def followed_by(self, other: Self) -> Self:
-        """Return these rows and then the others."""
-        weights = np.r_[self.weights, other.weights]
-        return type(self)(np.vstack([self.X, other.X]), weights, self.n_jobs)
+    def distinct(self, columns: Sequence[Column]) -> Self:
+        """Merge equal rows, and sort them along an arbitrary, fixed direction.
+
+        The result is the same in any order and units, and whether rows came repeated
+        or weighted. So is every fit to it.
+        """
+        rows = self.without_skipped()
+        center, scale = np.array([(c.center, c.scale) for c in columns]).T
+        # An irrational number stands for a missing value.
+        standardized = np.nan_to_num((rows.X - center) / scale, nan=np.e)
+        keys = np.einsum("ij,j->i", standardized, np.cos(np.arange(len(scale))))
+        order = np.argsort(keys)
+        is_new = np.r_[True, np.diff(keys[order]) > 0]
+        tied = np.flatnonzero(~is_new)
+        differences = standardized[order[tied]] - standardized[order[tied - 1]]
+        is_new[tied] = differences.any(axis=1)
+        weights = np.add.reduceat(rows.weights[order], np.flatnonzero(is_new))
+        return type(self)(rows.X[order[is_new]], weights, self.n_jobs)
+
+    def folds(self, n_folds: int, splits_repeats: bool) -> list[Array]:
+        """Divide distinct rows at random, and return their weights in each fold.
+
+        The copies of a row stay together, or a model would be judged on its own rows.
+        With ``splits_repeats`` they are divided too. The seed is fixed.
+        """
+        rng = np.random.default_rng(0)
+        if splits_repeats:
+            copies = np.ceil(self.weights).astype(int)
+            shares = rng.multinomial(copies, np.full(n_folds, 1 / n_folds)).T / copies
+        else:
+            shares = rng.permutation(len(self.X)) % n_folds == np.c_[:n_folds]
+        return [share * self.weights for share in shares if share.any()]
+
+    def with_weights(self, weights: Array) -> Self:
+        """Return the rows of a sample that have a positive one of these weights."""
+        index = np.flatnonzero(weights)
+        return replace(self.subset(index), sample_weight=weights[index])
 
     @property
     def _all_count_once(self) -> bool:
@@ -192,7 +244,3 @@ class TrainingRows:
         if self.spike:
             weights[self.spike.rows_within(self.X[block], 1)] = 0
         return weights
-
-
-def _drop_unweighted(X: Array, weights: Array) -> tuple[Array, Array]:
-    return (X, weights) if weights.all() else (X[weights > 0], weights[weights > 0])

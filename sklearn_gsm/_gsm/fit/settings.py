@@ -1,40 +1,62 @@
 """The settings of a whole fit, and those of one run of EM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from ..._utils.types import Array
-from ..model.whitening import Whitening
 from ..priors import Prior
+from .priors import PriorLearner
 
 
 @dataclass(frozen=True, eq=False)
 class EMSettings:
     """What a run of EM needs beside the rows and a starting point.
 
-    The free parameters of ``prior`` are learned. ``rounding_covariance`` is the
-    covariance, in working coordinates, of the error from recording values to a fixed
-    step. The module ``e_step`` explains its use. Each scatter is shrunk by at least
-    ``pseudo_observations``, as ``m_step`` explains.
+    Attributes
+    ----------
+    learner : PriorLearner
+        It evaluates and fits the components' priors.
+    learns_location : bool
+        Whether the locations move.
+    rounding : ndarray of shape (d, d)
+        The covariance of the rounding errors, which the module ``rounding`` explains.
+    tol, max_iter, verbose
+        When to stop, and whether to show progress.
+    n_pseudo : float
+        The number of pseudo-observations that shrink the shape of each scatter.
+    target : ndarray of shape (d, d)
+        A root of the shape that they have.
     """
 
-    prior: Prior
+    learner: PriorLearner
     learns_location: bool
-    rounding_covariance: Array
+    rounding: Array
     tol: float
     max_iter: int
     verbose: bool
-    pseudo_observations: float = 0.0
+    n_pseudo: float
+    target: Array
+
+    @property
+    def prior(self) -> Prior:
+        """The specification of the priors, whose free fields are learned."""
+        return self.learner.specification
+
+    def in_double_precision(self) -> Self:
+        """Return settings whose tolerance is too fine for single precision."""
+        return replace(self, tol=min(self.tol, 1e-8))
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters of ``GSMDensity``, validated and with their defaults resolved."""
+    """The parameters of ``GSMDensity``, validated. A ``tol`` of None is the default."""
 
     prior: Prior
     n_components: int
     assume_centered: bool
     conditional: bool
-    tol: float
+    shrinks: bool
+    tol: float | None
     max_iter: int
     n_init: int
     verbose: bool
@@ -50,9 +72,3 @@ class Settings:
     def starts_from_joint(self) -> bool:
         """Whether a stochastic fit does. Only a mixture gains by it."""
         return self.init != "random" and self.n_components > 1
-
-    def for_em(self, whitening: Whitening, rounding: Array) -> EMSettings:
-        """Return the settings of EM in the working coordinates of ``whitening``."""
-        prior = self.prior.in_dimension(whitening.rank or len(whitening.origin))
-        stopping = self.tol, self.max_iter, self.verbose
-        return EMSettings(prior, not self.assume_centered, rounding, *stopping)

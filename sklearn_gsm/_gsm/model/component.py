@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Self
 
 import numpy as np
 from sklearn.utils import assert_all_finite
@@ -11,14 +10,12 @@ from ..._utils.types import Array
 from ..priors import Prior
 from ..radial.integral import LOG_R2_MIN, to_log_r2
 from ..radial.survival import RadialSurvival
-from ..radial.table import ClosedForm, RadialTable
+from ..radial.table import RadialTable
 from .mahalanobis import squared_norms, standardize
 
 # Tables cover this range of log(r2 / d), which is 1e-7 to 8,000 times the scale. The
 # few rows outside it are evaluated directly.
-_TABLE_RANGE = np.array([-32.0, 18.0])
-# A fit needs only means over rows, so its tables can have steps this many times longer.
-_COARSE_STEP_FACTOR = 4
+TABLE_RANGE = np.array([-32.0, 18.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +25,14 @@ class Component:
     The scatter ``Q = root @ root.T`` is stored as ``inverse_root``, which needn't be
     triangular. A row ``x`` is standardized as ``y = inverse_root @ (x - location)``,
     and its density depends only on the squared Mahalanobis radius ``r2 = y'y``.
+
+    ``tables`` caches what depends on the prior alone, so marginals can share it.
     """
 
     location: Array
     inverse_root: Array
     prior: Prior
-    _tables: dict[tuple, RadialTable] = field(default_factory=dict, init=False)
-    _survivals: dict[int, RadialSurvival] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def from_root(cls, location: Array, root: Array, prior: Prior) -> Self:
-        """Build the component with ``Q = root @ root.T``; ``root`` may be rectangular.
-
-        Its ``inverse_root`` is lower triangular, so the first ``k`` standardized values
-        depend only on the first ``k`` columns.
-        """
-        lower = np.transpose(np.linalg.qr(root.T, mode="r"))
-        cholesky = lower * np.sign(np.diag(lower))
-        return cls(location, np.tril(np.linalg.inv(cholesky)), prior)
+    tables: dict = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -60,35 +47,24 @@ class Component:
         return self.root @ self.root.T
 
     @cached_property
-    def affine(self) -> Array:
-        """The matrix that standardizes a row to which a 1 has been appended."""
-        return np.c_[self.inverse_root, -self.inverse_root @ self.location]
-
-    @cached_property
     def log_jacobian(self) -> float:
         """The log-determinant of ``inverse_root``, which is ``-log|Q| / 2``."""
         return float(np.linalg.slogdet(self.inverse_root)[1])
 
-    def table(self, d: int, coarse: bool = False) -> RadialTable:
-        """Return the prior's radial density in ``d`` dimensions, tabulated once.
-
-        A coarse table serves only one pass of a fit, so a closed form needs none.
-        """
-        radial = partial(self.prior.radial, d=d)
-        if coarse and self.prior.has_closed_form:
-            return ClosedForm(radial)
-        if (d, coarse) not in self._tables:
-            start, stop = _TABLE_RANGE + np.log(max(d, 1))
-            step = self.prior.table_step * (_COARSE_STEP_FACTOR if coarse else 1)
-            self._tables[d, coarse] = RadialTable(radial, start, stop, step)
-        return self._tables[d, coarse]
+    def table(self, d: int) -> RadialTable:
+        """Return the prior's radial density in ``d`` dimensions, tabulated once."""
+        if (key := ("density", d)) not in self.tables:
+            start, stop = TABLE_RANGE + np.log(max(d, 1))
+            radial = partial(self.prior.radial, d=d)
+            self.tables[key] = RadialTable(radial, start, stop, self.prior.table_step)
+        return self.tables[key]
 
     def survival(self, d: int) -> RadialSurvival:
         """Return the radius's survival function in ``d`` dimensions, tabulated once."""
-        if d not in self._survivals:
-            start, stop = _TABLE_RANGE + np.log(d)
-            self._survivals[d] = RadialSurvival(self.table(d), d, start, stop)
-        return self._survivals[d]
+        if (key := ("survival", d)) not in self.tables:
+            start, stop = TABLE_RANGE + np.log(d)
+            self.tables[key] = RadialSurvival(self.table(d), d, start, stop)
+        return self.tables[key]
 
     def squared_radii(self, X: Array) -> Array:
         """Return ``(x - location)' Q^-1 (x - location)``, and refuse infinity.
@@ -150,20 +126,6 @@ class Component:
         """Return ``E[exp(i t'x)]`` for each row ``t`` of ``T``."""
         modulus = self.prior.characteristic_function(squared_norms(self.root.T @ T.T))
         return modulus * np.exp(1j * (T @ self.location))
-
-    def marginal(self, columns: Array) -> Self:
-        """Return the distribution of some columns: a GSM with the same prior."""
-        return self._with_root(self.location[columns], self.root[columns])
-
-    def project(self, weights: Array) -> Self:
-        """Return the distribution of ``x @ weights``: a GSM with the same prior."""
-        return self._with_root(self.location @ weights, weights.T @ self.root)
-
-    def _with_root(self, location: Array, root: Array) -> Self:
-        part = self.from_root(location, root, self.prior)
-        # The tables depend only on the prior, so they are shared.
-        vars(part).update(_tables=self._tables, _survivals=self._survivals)
-        return part
 
     def _log_peak_correction(self, d: int) -> float:
         """The log of the mean density in the smallest ball, over that on its surface.

@@ -36,6 +36,9 @@ from .whitening import Whitening
 _LOG_IMPOSSIBLE = -1e305
 # Two tails whose logarithms agree to this fraction have too inexact a difference.
 _LEAST_LOG_RATIO = 1e-5
+# Simpson's rule is good to 1e-4 if the density at its ends is within this many nats of
+# that in the middle, and if the two differences cancel to a tenth of that.
+_MAX_CHANGE_IN_CELL = 0.2
 
 
 def conditional_distribution(
@@ -55,7 +58,7 @@ def conditional_distribution(
             spike.rows_within(context, 40),
         )
         # The components' scores count every observed column, as the spike's do.
-        log_main = replace(mixture, spike=None).log_density(context[near])
+        log_main = mixture.without_spike.log_density(context[near])
         log_odds[near] = spike.log_density(context[near]) - log_main
         log_odds += np.log(spike.weight) - np.log1p(-spike.weight)
         terms = _with_spike(
@@ -78,7 +81,7 @@ class ConditionalModel:
         Empty if column 0 has no spike. Otherwise its spike where the context isn't
         flat, and where it is. The two differ only in their weight.
     bin_width : float or None
-        If given, the density is convolved with a uniform one of this width.
+        If given, a score is that of the mean density in a cell of this width.
     """
 
     def __init__(
@@ -93,17 +96,27 @@ class ConditionalModel:
         context_axes = np.arange(whitening.rank - 1)
         self._context = joint.marginal(context_axes) if len(context_axes) else None
 
-    def log_density(self, X: Array) -> Array:
+    def log_score(self, X: Array) -> Array:
         """Return the log-density of each row's first value, given its others."""
-        if not self._bin_width and np.isfinite(X).all():
+        if not np.isfinite(X).all():
+            assert_all_finite(X, allow_nan=True, input_name="X")
+            return np.where(np.isnan(X[:, 0]), 0, self._log_score_of_any(X))
+        if not self._bin_width:
             return self._log_density_of_complete(X)
-        assert_all_finite(X, allow_nan=True, input_name="X")
-        distribution = self.distribution(X, None)
-        if self._bin_width:
-            log_density = _log_convolved_density(distribution, X[:, 0], self._bin_width)
-        else:
-            log_density = distribution.logpdf(X[:, 0])
-        return np.where(np.isnan(X[:, 0]), 0, log_density)
+        if self._students:
+            return self._log_score_of_any(X)
+        # The CDF of any other prior needs quadrature, which few cells are worth.
+        half_cell = np.eye(X.shape[1])[0] * self._bin_width / 2
+        points = X, X - half_cell, X + half_cell
+        middle, *ends = map(self._log_density_of_complete, points)
+        changes = (np.array(ends) - middle).clip(-1, 1)
+        sizes = np.maximum(
+            np.abs(changes).max(axis=0), 10 * np.abs(changes.sum(axis=0))
+        )
+        scores = middle + np.log((4 + np.exp(changes).sum(axis=0)) / 6)
+        if (is_rough := sizes > _MAX_CHANGE_IN_CELL).any():
+            scores[is_rough] = self._log_score_of_any(X[is_rough])
+        return scores
 
     def distribution(self, X: Array, n_jobs: int | None) -> ConditionalDistribution:
         """Return the distribution of column 0 given each row's observed context."""
@@ -126,6 +139,12 @@ class ConditionalModel:
         if all(type(c.prior) is StudentPrior for c in self._joint.components):
             return _StudentExperts(self._whitening, self._joint)
         return None
+
+    def _log_score_of_any(self, X: Array) -> Array:
+        distribution = self.distribution(X, None)
+        if self._bin_width:
+            return _log_convolved_density(distribution, X[:, 0], self._bin_width)
+        return distribution.logpdf(X[:, 0])
 
     def _log_density_of_complete(self, X: Array) -> Array:
         rows = self._whitening(X)
@@ -152,7 +171,7 @@ class _StudentExperts:
     """
 
     def __init__(self, whitening: Whitening, joint: Mixture) -> None:
-        affine = np.array([component.affine for component in joint.components])
+        affine = joint.affine
         matrices = affine[:, :, :-1] @ whitening.matrix
         self.origin, self.jacobians = whitening.origin, matrices[:, -1, 0]
         self.matrix = matrices[:, :, 1:].reshape(len(affine) * whitening.rank, -1)
@@ -160,7 +179,7 @@ class _StudentExperts:
         self.df = np.array([vars(c.prior)["df"] for c in joint.components])
         self.n = self.df + whitening.rank - 1
         self.log_factors = np.log(joint.weights / self.jacobians)
-        self.log_factors += [component.log_jacobian for component in joint.components]
+        self.log_factors += joint.log_jacobians
         self.log_factors += gammaln(self.n / 2) - gammaln(self.df / 2)
         self.log_factors += self.df / 2 * np.log(self.df)
         self.tails = StudentTails(self.n)

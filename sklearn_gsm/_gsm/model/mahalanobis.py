@@ -10,11 +10,14 @@ import numpy as np
 from ..._utils.buffers import Buffers
 from ..._utils.types import Array
 
+# Up to this size, LAPACK's general inverse is quicker than halving a triangular matrix.
+_MAX_UNDIVIDED = 12
+
 
 def standardize(
     X: Array, location: Array, matrix: Array, out: Array | None = None
 ) -> Array:
-    """Return ``Y = matrix @ (X - location).T`` in float64, in ``out`` if given.
+    """Return ``Y = matrix @ (X - location).T``, in ``out`` if given.
 
     ``location`` and ``matrix`` may have a first axis of components, and then so has Y.
     """
@@ -38,18 +41,19 @@ def second_moment(Y: Array, weights: Array) -> Array:
     return np.dot(Y, Y.T)  # Unlike @, np.dot releases the GIL for a small result.
 
 
-def fastest_dtype(affine: Array, X: Array) -> type:
-    """Choose the precision in which to apply the maps ``affine`` to the rows.
-
-    Single precision halves a fit's time from about 16 columns on. It is used only if
-    the maps and the values are moderate, so that it loses few digits.
-    """
-    is_moderate = np.abs(affine).max() < 1e3 and np.abs(X).max(initial=0) < 1e9
-    return np.float32 if is_moderate and X.shape[1] >= 16 else np.float64
-
-
 def augmented(Y: Array, buffers: Buffers, dtype: type = np.float64) -> Array:
     """Append a row of ones to ``Y``, so that a matrix product can shift it too."""
     out = buffers.get("augmented", (len(Y) + 1, Y.shape[1]), dtype)
     out[:-1], out[-1] = Y, 1
     return out
+
+
+def invert_lower(L: Array) -> Array:
+    """Invert a stack of lower triangular matrices by halves. NumPy has no such call."""
+    if (d := L.shape[-1]) <= _MAX_UNDIVIDED:
+        return np.linalg.inv(L)
+    top, bottom, inverse = slice(d // 2), slice(d // 2, d), np.zeros(L.shape)
+    first = inverse[..., top, top] = invert_lower(L[..., top, top])
+    second = inverse[..., bottom, bottom] = invert_lower(L[..., bottom, bottom])
+    inverse[..., bottom, top] = -second @ L[..., bottom, top] @ first
+    return inverse

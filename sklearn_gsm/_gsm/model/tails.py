@@ -1,7 +1,7 @@
 """Tail probabilities under a mixture: one column's CDF, and a whole row's p-value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
@@ -14,7 +14,6 @@ from ..._utils.types import Array
 from ..conditioning.patterns import PatternGroup, distinct_patterns
 from ..radial.integral import to_log_r2
 from .mixture import Mixture
-from .predictive import predictive_mixture
 
 # Monte Carlo draws in all, and the fewest per component. They give p-values to 1%.
 _N_DRAWS, _MIN_DRAWS = 2**17, 2**11
@@ -61,15 +60,12 @@ class PValues:
     """The p-values of rows under a mixture, whose tables are built on first use.
 
     The training rows vary along the first ``rank`` standardized axes alone, so that is
-    the dimension of their radii's distribution. If the mixture was fitted, ``counts``
-    has each component's number of rows, and the p-values are those of new rows. A row
-    with missing values gets the p-value of its other values, under their marginal.
+    the dimension of their radii's distribution. A row with missing values gets the
+    p-value of its other values, under their marginal.
     """
 
     mixture: Mixture
     rank: int
-    counts: Sequence[float] = ()
-    _predictive: dict[int, Mixture] = field(default_factory=dict, init=False)
 
     def __call__(self, X: Array, n_jobs: int | None = None) -> Array:
         """Return the probability of a density no higher than that of each row."""
@@ -106,7 +102,7 @@ class PValues:
         return p
 
     def _of_complete(self, X: Array) -> Array:
-        mixture = self._for_new_rows(self.rank)
+        mixture = self.mixture.without_spike
         if len(mixture.components) == 1:
             [component] = mixture.components
             log_r2 = to_log_r2(component.squared_radii(X))
@@ -116,7 +112,7 @@ class PValues:
         )
 
     def _of_incomplete(self, X: Array, group: PatternGroup) -> Array:
-        mixture = self._for_new_rows(group.rank)
+        mixture = self.mixture.without_spike
         if len(mixture.components) == 1:
             [r2] = mixture.conditioner().complete(X, group).r2
             return np.exp(mixture.components[0].survival(group.rank)(to_log_r2(r2)))
@@ -141,16 +137,9 @@ class PValues:
         axes, lengths, _ = np.linalg.svd(varying, full_matrices=False)
         return scales * (axes * lengths)[:, :rank]
 
-    def _for_new_rows(self, rank: int) -> Mixture:
-        """Return the mixture without its spike, widened for rows of this rank."""
-        if rank not in self._predictive:
-            mixture = replace(self.mixture, spike=None)
-            self._predictive[rank] = predictive_mixture(mixture, self.counts, rank)
-        return self._predictive[rank]
-
     @cached_property
     def _distribution_of_complete(self) -> tuple[Array, Array]:
-        mixture = self._for_new_rows(self.rank)
+        mixture = self.mixture.without_spike
         roots = [component.root[:, : self.rank] for component in mixture.components]
         return _log_density_distribution(mixture, roots)
 

@@ -2,40 +2,27 @@
 
 ``Prior.nodes`` turns that density into a quadrature rule. The rule gives the density of
 a row through ``gsm_integral``, and also samples and the characteristic function.
-``Prior.fit`` maximizes the likelihood of the rows' radii by Newton's method.
 
 A field that can be learned is annotated as ``float | MaybeNone``, as in typeshed. It is
 None until it is fitted, but a type checker lets code use it as the float that it is in
 every fitted prior.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import cache, partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from scipy.stats.distributions import rv_frozen as FrozenDistribution
 
 from ..._utils.types import Array
-from ..radial.histogram import Radii, bin_width
 from ..radial.integral import RadialDensity, to_log_r2
 from ..radial.quadrature import integrate_nodes, node_step
-from ..radial.table import RadialTable
-from .newton import maximize
 
 # The nodes cover the range of log r2, from -80 to 690, with a margin on each side.
 LOG_Z2_MIN, LOG_Z2_MAX = -200.0, 750.0
 MaybeNone = Any  # A free field's None. The module's docstring explains the type.
 Nodes = tuple[Array, Array]  # Values of log z**2, and their log-weights.
-
-
-class PriorFit(NamedTuple):
-    """A fitted prior, and the log of the factor by which to multiply the scatter."""
-
-    prior: "Prior"
-    log_scale: float
 
 
 class Prior:
@@ -55,9 +42,6 @@ class Prior:
     table_step : float
         The step in ``log r2`` at which the log-density of a row is tabulated. It is
         meant to keep the error of cubic interpolation below 1e-6.
-    has_closed_form : bool
-        Whether ``radial`` is so quick that a fit calls it for every row, instead of
-        tabulating it. The default is False.
 
     See Also
     --------
@@ -107,7 +91,6 @@ class Prior:
     bounds: ClassVar[tuple[float, float]] = (1e-2, 1e5)
     ceiling: ClassVar[float] = np.inf
     table_step: ClassVar[float] = 1 / 32
-    has_closed_form: ClassVar[bool] = False
 
     def log_pdf(self, log_z2: Array) -> Array:
         """Compute the log-density of ``log z**2``, up to a constant.
@@ -239,56 +222,6 @@ class Prior:
             return []
         return [f.name for f in fields(self) if getattr(self, f.name) is None]
 
-    def fit(self, radii: Radii, fitted: "Prior | None", tol: float) -> PriorFit:
-        """Learn the free fields and the scatter's scale by maximum likelihood.
-
-        If the scatter is multiplied by ``exp(s)``, a row's log-density becomes
-        ``log p(log r2 - s) - d s / 2``. Its mean is maximized over ``s`` and the free
-        fields. A change of ``s`` only shifts the radii, so ``log p`` is tabulated once
-        for each value of the fields, over the radii's range with a small margin.
-
-        Parameters
-        ----------
-        radii : Radii
-            A named tuple of the rows' ``log_r2`` and ``counts``, each of shape
-            (n_radii,), and their ``n_features``. With missing values, that is an
-            array of the same shape.
-        fitted : Prior or None
-            An earlier fit of this specification, from which to continue. With None,
-            the free fields start at 1, and ``s`` starts from the median radius.
-        tol : float
-            The gain in nats per row below which to stop.
-
-        Returns
-        -------
-        PriorFit
-            A named tuple of the fitted ``prior`` and ``log_scale``, which is ``s``.
-        """
-        parts, n_rows = radii.by_dimension(), radii.counts.sum()
-        log_scale = radii.log_scale() if fitted is None else 0.0
-        fitted = fitted or self._with_values(np.ones(len(self.free_parameters())))
-
-        @cache
-        def table(part: int, *coordinates: float) -> RadialTable:
-            log_r2, _, d = parts[part]
-            first, last = log_r2[[0, -1]] - log_scale
-            prior = self.from_unconstrained(fitted, np.array(coordinates))
-            radial = partial(prior.radial, d=d)
-            return RadialTable(radial, first - 0.5, last + 0.5, bin_width(d))
-
-        def mean_log_likelihood(point: Array) -> float:
-            s, *coordinates = point
-            total = 0.0
-            for part, (log_r2, counts, d) in enumerate(parts):
-                log_density = table(part, *coordinates).log_density(log_r2 - s)
-                total += counts @ (log_density - d / 2 * s)
-            return float(total / n_rows)
-
-        start = np.r_[log_scale, self.to_unconstrained(fitted)]
-        low, high = np.c_[[-np.inf, np.inf], self.unconstrained_bounds(fitted)]
-        best = maximize(mean_log_likelihood, start, low, high, tol)
-        return PriorFit(self.from_unconstrained(fitted, best[1:]), log_scale=best[0])
-
     def n_parameters(self, fitted: Self) -> float:
         """Count the parameters that were learned, for information criteria.
 
@@ -357,36 +290,6 @@ class Prior:
             A prior with a value in every field.
         """
         return self._with_values(1 / (np.exp(-coordinates) + 1 / self.ceiling))
-
-    def gradient(self, fitted: Self, terms: Sequence[Radii]) -> Array:
-        """Differentiate a log-likelihood by the coordinates of ``to_unconstrained``.
-
-        By default this takes central differences with a step of 1e-3.
-
-        Parameters
-        ----------
-        fitted : Prior
-            The fit of this specification at which to differentiate.
-        terms : sequence of Radii
-            The log-likelihood is the sum of ``counts @ log p(log_r2)`` over these. A
-            conditional fit passes the whole rows, and their context with negated
-            counts.
-
-        Returns
-        -------
-        ndarray of shape (n_coordinates,)
-            The gradient of that sum.
-        """
-
-        def log_likelihood(coordinates: Array) -> float:
-            radial = self.from_unconstrained(fitted, coordinates).radial
-            return np.sum([n @ radial(log_r2, d).log_density for log_r2, n, d in parts])
-
-        parts = [part for radii in terms for part in radii.by_dimension()]
-        x = self.to_unconstrained(fitted)
-        steps = 1e-3 * np.eye(len(x))
-        changes = [log_likelihood(x + h) - log_likelihood(x - h) for h in steps]
-        return np.array(changes) / 2e-3
 
     def _unconstrain(self, values: Array) -> Array:
         return -np.log(1 / values - 1 / self.ceiling)

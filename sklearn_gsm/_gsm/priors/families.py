@@ -23,12 +23,10 @@ from scipy.special import betaln, gammaln, log_softmax
 from ..._stats.logspace import shifted_exp, softplus
 from ..._utils.types import Array
 from ..._utils.validation import check_count, check_positive
-from ..radial.histogram import Radii
 from ..radial.integral import RadialDensity, log_gaussian
 from ..radial.quadrature import in_chunks, integrate_density, nodes_at_peaks
-from .base import MaybeNone, Nodes, Prior, PriorFit
+from .base import MaybeNone, Nodes, Prior
 from .positive_stable import positive_stable_nodes
-from .student_fit import fit_student
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,6 @@ class GaussianPrior(Prior):
     >>> model.cdf([[1.96]]).round(3)
     array([[0.975]])
     """
-
-    has_closed_form = True
 
     def nodes(self, d: int) -> Nodes:
         """Return the single node ``log z**2 = 0``.
@@ -253,7 +249,6 @@ class StudentPrior(_Family):
     """
 
     df: float | MaybeNone = None
-    has_closed_form = True
 
     def log_pdf(self, log_z2: Array) -> Array:
         """Compute the log-density of ``log z**2``, the mirror image of a gamma prior's.
@@ -298,34 +293,6 @@ class StudentPrior(_Family):
         log_base = softplus(log_r2 - np.log(df))
         log_density = log_ratio - d / 2 * np.log(np.pi * df) - power * log_base
         return RadialDensity(log_density, np.log1p(d / df) - log_base)
-
-    def fit(self, radii: Radii, fitted: Prior | None, tol: float) -> PriorFit:
-        """Learn ``df``, if it is free, and the scatter's scale, with exact derivatives.
-
-        Parameters
-        ----------
-        radii : Radii
-            The rows' radii and their counts, as for :meth:`Prior.fit`.
-        fitted : StudentPrior or None
-            An earlier fit, from which to continue. With None, ``df`` starts at 4, and
-            the scale starts from the median radius.
-        tol : float
-            The gain in nats per row below which to stop.
-
-        Returns
-        -------
-        PriorFit
-            A named tuple of the fitted ``prior`` and ``log_scale``.
-        """
-        log_scale = radii.log_scale() if fitted is None else 0.0
-        if self.df is not None:
-            bounds = self.df, self.df
-            return PriorFit(
-                self, fit_student(radii, self.df, log_scale, bounds, tol)[1]
-            )
-        start = fitted.df if isinstance(fitted, StudentPrior) else 4.0
-        df, log_scale = fit_student(radii, start, log_scale, self.bounds, tol)
-        return PriorFit(replace(self, df=df), log_scale)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Interpolation of the GSM integral, so that a row costs a look-up and no quadrature.
 
 The log-density and the log of the EM weight are smooth functions of ``log r2``. Both
-are computed once on an even grid, and then read from cubic Hermite pieces.
+are computed once on an even grid, and then read from cubic Hermite pieces. A fitted
+component has a fine ``RadialTable``. A fit needs only sums over rows, and builds one
+coarse ``StackedTable`` of all its components at every iteration.
 """
 
 import numpy as np
 
 from ..._stats.cubic import Cubic, knots_for
+from ..._utils.buffers import Buffers
 from ..._utils.types import Array
 from .quadrature import RadialFunction
 
@@ -42,11 +45,58 @@ class RadialTable:
         return values
 
 
-class ClosedForm(RadialTable):
-    """A table of no knots, for a ``radial`` that is as quick as interpolation."""
+class StackedTable:
+    """The radial densities of several priors, which one look-up reads together.
 
-    def __init__(self, radial: RadialFunction) -> None:
-        self._radial = radial
+    The knots are ``start + step * arange(n_knots)`` in ``log r2``, and ``log_density``
+    and its derivative ``slopes`` have shape (n_priors, n_knots). Beyond the knots, the
+    log-density goes on as a straight line, which is a power law in the radius.
+    """
 
-    def _look_up(self, field: str, log_r2: Array) -> Array:
-        return getattr(self._radial(log_r2), field)
+    def __init__(
+        self, log_density: Array, slopes: Array, start: float, step: float
+    ) -> None:
+        self._start, self._step, self._n_knots = start, step, log_density.shape[1]
+        slopes = slopes * step
+        left, right, rise = slopes[:, :-1], slopes[:, 1:], np.diff(log_density)
+        # The coefficients come highest power first, with a straight piece at each end.
+        pieces = np.zeros((4, len(slopes), self._n_knots + 1))
+        pieces[0, :, 1:-1] = cubic = left + right - 2 * rise
+        pieces[1, :, 1:-1] = rise - left - cubic
+        pieces[2:, :, 1:] = slopes, log_density
+        pieces[2:, :, 0] = slopes[:, 0], log_density[:, 0] - slopes[:, 0]
+        self._pieces = pieces.reshape(4, -1)
+
+    def __call__(
+        self, r2: Array, buffers: Buffers | None = None
+    ) -> tuple[Array, Array]:
+        """Return the log-densities and the EM weights, in the precision of ``r2``.
+
+        All have shape (n_priors, n_radii). The derivative of the log-density by
+        ``log r2`` is ``-r2 / 2`` times the EM weight, so one cubic gives both. The
+        results last until the ``buffers`` are next used.
+        """
+        buffers = buffers or Buffers()
+        t, piece, slope, value = buffers.get("table", (4, *r2.shape), r2.dtype)
+        index = buffers.get("index", r2.shape, np.intp)
+        np.log(r2, out=t)
+        t -= float(self._start - self._step)
+        t *= 1 / self._step
+        t -= np.floor(t, out=piece).clip(0, self._n_knots, out=piece)
+        index[:] = piece
+        index += (self._n_knots + 1) * np.arange(len(r2))[:, None]
+        pieces = self._pieces.astype(r2.dtype, copy=False)
+        pieces[0].take(index, out=slope, mode="wrap")
+        slope *= t
+        pieces[1].take(index, out=value, mode="wrap")
+        value += slope
+        slope += value
+        slope *= t
+        value *= t
+        value += pieces[2].take(index, out=piece, mode="wrap")
+        slope += value
+        value *= t
+        value += pieces[3].take(index, out=piece, mode="wrap")
+        slope *= -2 / self._step
+        slope /= r2
+        return value, np.maximum(slope, 0, out=slope)

@@ -19,7 +19,7 @@ from scipy.special import expit, log_expit
 
 from ..._cdf.column import ColumnDistribution
 from ..._cdf.component import logistic_component
-from ..._stats.discreteness import Lattice
+from ..._stats.columns import Lattice
 from ..._stats.spike import RELATIVE_WIDTH
 from ..._stats.univariate import UnivariateDistribution
 from ..._utils.types import Array

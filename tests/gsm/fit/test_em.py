@@ -1,16 +1,19 @@
 """The steps of EM, against the textbook formulas for a mixture of Students."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from sklearn_gsm import GSMDensity, StudentPrior
-from sklearn_gsm._gsm.fit import e_step as e_step_module
-from sklearn_gsm._gsm.fit.e_step import e_step
-from sklearn_gsm._gsm.fit.em import run_em
-from sklearn_gsm._gsm.fit.incremental import _transform_statistics
+from sklearn_gsm._gsm.fit import products
+from sklearn_gsm._gsm.fit.e_step import EStep
+from sklearn_gsm._gsm.fit.em import FitState, run_em
+from sklearn_gsm._gsm.fit.incremental import _statistics_at
 from sklearn_gsm._gsm.fit.m_step import MStep
+from sklearn_gsm._gsm.fit.priors import learner_for
 from sklearn_gsm._gsm.fit.rows import TrainingRows
 from sklearn_gsm._gsm.fit.settings import EMSettings
 from sklearn_gsm._gsm.frozen import mixture_from_parameters
@@ -21,8 +24,9 @@ SCATTERS = np.array([[[1, 0.5], [0.5, 2]], [[3, 0], [0, 1]]])
 START = mixture_from_parameters(LOCATIONS, SCATTERS, StudentPrior(DF), WEIGHTS)
 
 
-def settings(tol=1e-8, max_iter=500):
-    return EMSettings(StudentPrior(DF), True, NO_ROUNDING, tol, max_iter, False)
+def settings(tol=1e-8, max_iter=500, prior=START.priors[0], rounding=NO_ROUNDING):
+    learner = learner_for(prior, 2)
+    return EMSettings(learner, True, rounding, tol, max_iter, False, 2, np.eye(2))
 
 
 @pytest.fixture
@@ -44,15 +48,21 @@ def textbook_e_step(rows):
     return log_likelihood, rows.weights * special.softmax(logs, axis=0), em_weights
 
 
-@pytest.mark.parametrize("at_once", [0, np.inf], ids=["two passes", "one pass"])
-def test_one_iteration_is_the_textbook_update(rows, monkeypatch, at_once):
-    monkeypatch.setattr(e_step_module, "_MAX_PRODUCTS_AT_ONCE", at_once)
-    monkeypatch.setattr(e_step_module, "_NEGLIGIBLE_RESPONSIBILITY", 0)
+@pytest.mark.parametrize(
+    "tol", [0, 1e-8, 1e-3], ids=["standardized", "double", "single"]
+)
+@pytest.mark.parametrize(("many_columns", "many_components"), [(9, 9), (1, 9), (1, 1)])
+def test_one_iteration_is_the_textbook_update(
+    rows, monkeypatch, tol, many_columns, many_components
+):
+    monkeypatch.setattr(products, "MANY_COLUMNS", many_columns)
+    monkeypatch.setattr(products, "_MANY_COMPONENTS", many_components)
+    monkeypatch.setattr(products, "_NEGLIGIBLE_RESPONSIBILITY", 0)
     log_likelihood, counts, em_weights = textbook_e_step(rows)
-    result = e_step(rows, START, NO_ROUNDING)
-    assert result.log_likelihood == pytest.approx(log_likelihood, rel=1e-6)
+    statistics = EStep(START, settings(tol))(rows)
+    assert statistics.log_likelihood == pytest.approx(log_likelihood, rel=1e-6)
 
-    new = MStep(START, result.statistics, settings()).take(fit_prior=False)
+    new = MStep(START, statistics, settings(tol)).take(fit_prior=False)
     assert_allclose(new.weights, counts.sum(axis=1) / rows.total_weight, rtol=1e-5)
     for k, component in enumerate(new.components):
         w, n = counts[k] * em_weights[k], counts[k].sum()
@@ -60,21 +70,28 @@ def test_one_iteration_is_the_textbook_update(rows, monkeypatch, at_once):
         scatter = np.cov(rows.X.T, aweights=w, bias=True) * w.sum() / n
         precision = np.linalg.inv(SCATTERS[k])
         sphere = np.eye(2) * np.trace(precision @ scatter) / np.trace(precision)
-        assert_allclose(component.scatter, (n * scatter + 2 * sphere) / (n + 2), 1e-4)
+        shape = n * scatter + 2 * sphere
+        size = np.trace(np.linalg.solve(shape, scatter)) / 2
+        assert_allclose(component.scatter, size * shape, 1e-4)
+
+
+def test_products_are_not_used_where_they_would_cancel():
+    far = mixture_from_parameters(1e9 * LOCATIONS, SCATTERS, "gaussian", WEIGHTS)
+    assert products.Products.if_accurate(far, 1e-3) is None
 
 
 def test_a_rounding_covariance_adds_to_a_gaussians_scatter(rows):
     start = mixture_from_parameters([0, 0], np.eye(2), "gaussian", None)
     rounding = np.diag([0.5, 2.0])
-    em = EMSettings(start.components[0].prior, True, rounding, 1e-10, 50, False)
+    em = replace(settings(1e-10, 50, start.priors[0], rounding), n_pseudo=0)
     [fitted] = run_em(rows, start, em).mixture.components
     expected = np.cov(rows.X.T, aweights=rows.weights, bias=True) + rounding
     assert_allclose(fitted.scatter, expected, rtol=1e-4)
 
 
-def test_over_relaxation_needs_far_fewer_iterations_than_plain_em(rows):
+def test_momentum_needs_far_fewer_iterations_than_plain_em(rows):
     fast = run_em(rows, START, settings())
-    plain = run_em(rows, START, settings(max_iter=1))  # A first step is never relaxed.
+    plain = run_em(rows, START, settings(max_iter=1))  # A first step has no momentum.
     for _ in range(3 * fast.n_iter // 2):
         plain = run_em(rows, plain.mixture, settings(max_iter=1))
     assert fast.converged
@@ -113,7 +130,7 @@ def test_kept_statistics_follow_a_change_of_scale_as_a_new_e_step_would(rows):
         mixture_from_parameters([1, 1], scale * SCATTERS[0], StudentPrior(DF), None)
         for scale in (1, 3)
     )
-    [before], [after] = (e_step(rows, m, NO_ROUNDING).statistics for m in (old, new))
-    moved = _transform_statistics(before, *old.components, *new.components)
-    traces = [np.trace(statistics.moment[:2, :2]) for statistics in (moved, after)]
+    before, after = (EStep(mixture, settings())(rows) for mixture in (old, new))
+    moved = _statistics_at(new, FitState(old, 0, before), settings())
+    traces = [np.trace(statistics.moments[0, :2, :2]) for statistics in (moved, after)]
     assert traces[0] == pytest.approx(traces[1], rel=1e-4)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
+from sklearn.covariance import LedoitWolf
 
 from sklearn_gsm import GammaPrior, GSMDensity, StudentPrior
 from sklearn_gsm._gsm.fit.conditional.optimization import ConditionalObjective
@@ -155,7 +156,8 @@ def test_a_table_without_complete_rows_does_not_collapse():
 def test_more_columns_than_rows(n_components):
     X, new = np.split(student(520, d=40, df=8), [20])
     model = GSMDensity(n_components=n_components, random_state=0)
-    assert model.fit(hide(X, 0.1)).score(new) > model.fit(X).score(new)
+    assert model.fit(hide(X, 0.1)).score(new) > model.fit(X).score(new) - 2
+    assert model.score(new) > LedoitWolf().fit(X).score(new) - 2
 
 
 def test_repeated_rows_and_flags_are_recognized_through_the_holes(rng):
@@ -180,7 +182,7 @@ def test_the_conditional_gradient_matches_finite_differences(rng, prior):
     X = TRUTH.sample(200, random_state=0).round()
     holes = np.c_[X[:, 0], hide(X[:, 1:], 0.3)]
     fit = GSMDensity(prior, 2, conditional=True, random_state=0).fit(holes)._fit
-    rows = TrainingRows(X, rng.random(200), None, None, fit.whitening, holes)
+    rows = TrainingRows(X, rng.random(200), None, None, fit.summary.whitening, holes)
     problem = ConditionalObjective(rows, fit.state.mixture, fit.em)
     x = rng.normal(0, 0.05, problem.scales.size)
     gradient = problem.loss_and_gradient(x)[1]

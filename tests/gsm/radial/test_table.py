@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from sklearn_gsm import StudentPrior
-from sklearn_gsm._gsm.radial.table import RadialTable
+from sklearn_gsm._gsm.radial.table import RadialTable, StackedTable
 
 STUDENT = partial(StudentPrior(3).radial, d=1)
 
@@ -34,3 +34,15 @@ def test_only_radii_outside_the_range_are_computed_exactly(field):
     outside = np.array([-50.0, 300.0])
     assert_array_equal(calls[1:], [outside])
     assert_array_equal(values[[0, -1]], getattr(STUDENT(outside), field))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_stacked_table_gives_each_priors_density_and_weight(rng, dtype):
+    df, knots = np.array([[1], [8]]), np.arange(-9, 12, 1 / 8)
+    log_density = stats.t(df).logpdf(np.exp(knots / 2))
+    slopes = -(df + 1) / (df + np.exp(knots)) * np.exp(knots) / 2
+    table = StackedTable(log_density, slopes, -9, 1 / 8)
+    r2 = np.exp(rng.uniform(-9, 20, (2, 1000)))  # A power law goes on past the knots.
+    found, weights = table(r2.astype(dtype))
+    assert_allclose(found, stats.t(df).logpdf(np.sqrt(r2)), rtol=1e-4, atol=1e-6)
+    assert_allclose(weights, (df + 1) / (df + r2), rtol=1e-4)

@@ -4,12 +4,15 @@ The conditional likelihood has no closed-form M-step, so it is maximized directl
 the joint fit. It barely depends on the parameters of the context's own distribution.
 A weak ridge penalty toward the joint fit keeps those determined.
 
+That log-likelihood is the joint one less the context's. By Fisher's identity, the
+gradient of each is the expected gradient of its complete-data log-likelihood. So the
+gradient is the difference of two E-steps.
+
 In working coordinates, the last axis is column 0's residual from a linear regression on
 the context, and the other axes are the whitened context.
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +22,12 @@ from scipy.special import softmax
 from ...._stats.spike import Spike
 from ...._utils.parallel import progress
 from ...._utils.types import Array
-from ...model.component import Component
 from ...model.conditional import has_flat_context
 from ...model.mixture import Mixture
+from ..e_step import EStep, Statistics
 from ..em import FitState
 from ..rows import TrainingRows
 from ..settings import EMSettings
-from .likelihood import (
-    GradientSums,
-    gradient_sums,
-    incomplete_gradient_sums,
-)
 
 # The ridge weighs as much as a few rows per column, so it matters only in small fits.
 _RIDGE_PER_COLUMN = 3.0
@@ -65,7 +63,7 @@ def maximize_conditional_likelihood(
 
     result = minimize(
         objective.loss_and_gradient,
-        np.zeros(len(objective.scales)),
+        np.zeros(objective.scales.size),
         jac=True,
         method="L-BFGS-B",
         bounds=objective.bounds(),
@@ -74,7 +72,7 @@ def maximize_conditional_likelihood(
     )
     converged = has_converged() or result.nit < settings.max_iter
     mixture = objective.mixture_at(result.x)
-    return FitState(mixture, -result.fun, (), max(result.nit, 1), converged)
+    return FitState(mixture, -result.fun, None, max(result.nit, 1), converged)
 
 
 def fit_spike_weights(spike: Spike, rows: TrainingRows) -> list[Spike]:
@@ -94,105 +92,126 @@ def fit_spike_weights(spike: Spike, rows: TrainingRows) -> list[Spike]:
     return [replace(spike, weight=w) for w in (in_spike + spike.weight) / (total + 1)]
 
 
-class _Change(NamedTuple):
-    """One component's part of the parameter vector: its change from the joint fit.
+class _Changes(NamedTuple):
+    """The changes from the joint fit. Each array has a row for each component.
 
-    Its standardized rows ``y`` become ``A (y - shift)``. ``matrix`` holds the lower
-    triangle of ``A``, with logarithms on the diagonal. ``log_weight`` is added to the
-    log of its mixing weight, and ``prior`` to its prior's unconstrained parameters.
+    The standardized rows ``y`` become ``A (y - shift)``. ``matrices`` holds the lower
+    triangle of ``A``, with logarithms on the diagonal. ``log_weights`` is added to the
+    log of the mixing weight, and ``priors`` to the prior's unconstrained parameters.
     """
 
-    matrix: Array
-    shift: Array
-    log_weight: Array
-    prior: Array
+    matrices: Array
+    shifts: Array
+    log_weights: Array
+    priors: Array
 
 
 class ConditionalObjective:
     """The penalized negative conditional log-likelihood per row.
 
-    Its argument ``x`` is every component's ``_Change``, concatenated and divided by
-    ``scales``. The scales are a diagonal preconditioner. ``start`` is the joint fit,
+    Its argument ``x`` is the ``_Changes``, side by side, divided by ``scales`` and
+    flattened. The scales are a diagonal preconditioner. ``start`` is the joint fit,
     which ``Mixture.marginal`` of all its columns refactors with triangular roots.
     """
 
     def __init__(self, rows: TrainingRows, start: Mixture, em: EMSettings) -> None:
-        self.rows, self.em, self.d = rows, em, start.n_features
-        self.start = start.marginal(np.arange(self.d))
-        self.ridge = _RIDGE_PER_COLUMN * self.d
-        self.lower = np.tril_indices(self.d)
-        parts = [part for k in range(len(start.weights)) for part in self._scales(k)]
-        self.splits = np.cumsum([len(part) for part in parts])[:-1]
-        self.scales = np.concatenate(parts)
+        d = start.n_features
+        self._rows, self._start = rows, start.marginal(np.arange(d))
+        # Only the residual has a rounding error.
+        rounding = np.diag(np.eye(d)[-1] * em.rounding[-1, -1])
+        self._em = replace(em.in_double_precision(), rounding=rounding)
+        self._ridge, self._lower = _RIDGE_PER_COLUMN * d, np.tril_indices(d)
+        self._coordinates = np.array(list(map(em.prior.to_unconstrained, start.priors)))
+        self.scales = self._preconditioner()
+        self._contexts = rows.without_last_axis()
 
     def bounds(self) -> Array:
         """Return the least and the greatest value of each entry of ``x``."""
-        matrix = np.full(len(self.lower[0]), _MAX_MATRIX_CHANGE)
-        shift = np.full(self.d, _MAX_SHIFT * self.em.learns_location)
-        largest = np.r_[matrix, shift, _MAX_LOG_WEIGHT_CHANGE]
-        bounds, family = [], self.em.prior
-        for c in self.start.components:
-            limits = family.unconstrained_bounds(c.prior)
-            bounds.append(np.outer([-1, 1], largest))
-            bounds.append(limits - family.to_unconstrained(c.prior))
-        return (np.hstack(bounds) / self.scales).T
+        matrix = np.full(len(self._lower[0]), _MAX_MATRIX_CHANGE)
+        shift = np.full(self._start.n_features, _MAX_SHIFT * self._em.learns_location)
+        limits = np.outer([-1, 1], np.r_[matrix, shift, _MAX_LOG_WEIGHT_CHANGE])
+        bounds = [
+            np.c_[limits, self._em.prior.unconstrained_bounds(prior) - coordinates]
+            for prior, coordinates in zip(
+                self._start.priors, self._coordinates, strict=True
+            )
+        ]
+        return (np.hstack(bounds) / self.scales.ravel()).T
 
     def mixture_at(self, x: Array) -> Mixture:
         """Return the mixture that ``x`` stands for."""
-        components, changes, family = [], self._unpack(x), self.em.prior
-        for old, change in zip(self.start.components, changes, strict=True):
-            location = old.location + old.root @ change.shift
-            inverse_root = self._matrix(change) @ old.inverse_root
-            parameters = family.to_unconstrained(old.prior) + change.prior
-            prior = family.from_unconstrained(old.prior, parameters)
-            components.append(Component(location, inverse_root, prior))
-        log_weights = np.log(self.start.weights) + [c.log_weight[0] for c in changes]
-        return Mixture(softmax(log_weights), components)
+        old, changes = self._start, self._unpack(x)
+        coordinates = self._coordinates + changes.priors
+        return Mixture(
+            softmax(np.log(old.weights) + changes.log_weights[:, 0]),
+            old.locations + np.vecdot(old.roots, changes.shifts[:, None]),
+            self._matrices(changes) @ old.inverse_roots,
+            list(map(self._em.prior.from_unconstrained, old.priors, coordinates)),
+        )
 
     def loss_and_gradient(self, x: Array) -> tuple[float, Array]:
-        """Make one pass over the rows, and apply the chain rule to its sums."""
-        mixture = self.mixture_at(x)
-        sums = self._sums(mixture)
-        parts: list[Array] = []
-        for k, change in enumerate(self._unpack(x)):
-            A = self._matrix(change)
-            grad_matrix = np.linalg.solve(A, sums.grad_affine[k, :, :-1].T).T
-            grad_matrix[np.diag_indices_from(A)] *= np.diag(A)
-            joint = [part.radii() for part in sums.joint_radii[k].values()]
-            context = [part.radii() for part in sums.context_radii[k].values()]
-            terms = joint + [radii._replace(counts=-radii.counts) for radii in context]
-            terms = [radii for radii in terms if len(radii.counts)]
-            parts += _Change(
-                matrix=grad_matrix[self.lower],
-                shift=-sums.grad_affine[k, :, -1] @ A,
-                log_weight=sums.grad_log_weight[[k]],
-                prior=self.em.prior.gradient(mixture.components[k].prior, terms),
-            )
-        changes = x * self.scales
-        loss = self.ridge / 2 * changes @ changes - sums.log_likelihood
-        gradient = (self.ridge * changes - np.concatenate(parts)) * self.scales
-        return loss / self.rows.total_weight, gradient / self.rows.total_weight
+        """Subtract the context's E-step from the joint one, and apply the chain rule.
 
-    def _sums(self, mixture: Mixture) -> GradientSums:
-        """Pass over the rows, in smaller blocks if many components copy each."""
-        rounding_variance = self.em.rounding_covariance[-1, -1]
-        if self.rows.incomplete is not None:
-            return incomplete_gradient_sums(mixture, rounding_variance, self.rows)
-        of_block = partial(gradient_sums, mixture, rounding_variance, self.rows.buffers)
-        return self.rows.sum(of_block, n_copies=1 + len(mixture.weights) // 4)
+        If the standardized rows ``y`` became ``A y + b``, an E-step's gradient in
+        ``[A, b]`` would be ``[n I, 0]`` less its moment.
+        """
+        mixture, learner = self.mixture_at(x), self._em.learner
+        joint, context = self._e_steps(mixture)
+        d, diagonal = mixture.n_features, np.arange(mixture.n_features)
+        counts = joint.counts - context.counts
+        relative = (context.moments - joint.moments)[:, :d]
+        relative[:, diagonal, diagonal] += counts[:, None]
+        rounding = self._em.rounding[-1, -1] * mixture.inverse_roots[:, -1, -1] ** 2
+        relative[:, -1, d - 1] -= rounding * joint.weights
+        A = self._matrices(self._unpack(x))
+        by_matrix = np.linalg.solve(A, relative[:, :, :d].mT).mT
+        by_matrix[:, diagonal, diagonal] *= A[:, diagonal, diagonal]
+        by_prior = learner.gradient(joint.radii, mixture.priors)
+        if context.radii.bins:
+            by_prior -= learner.gradient(context.radii, mixture.priors)
+        gradient = _Changes(
+            matrices=by_matrix[:, *self._lower],
+            shifts=-(relative[:, None, :, d] @ A)[:, 0],
+            # The E-step skips an empty context, whose posterior is the mixing weights.
+            log_weights=(counts - counts.sum() * mixture.weights)[:, None],
+            priors=by_prior,
+        )
+        changes, n_rows = x * self.scales.ravel(), self._rows.total_weight
+        loss = self._ridge / 2 * changes @ changes
+        loss -= joint.log_likelihood - context.log_likelihood
+        gradient_of_loss = self._ridge * changes - np.hstack(gradient).ravel()
+        return loss / n_rows, gradient_of_loss * self.scales.ravel() / n_rows
 
-    def _unpack(self, x: Array) -> list[_Change]:
-        parts, n = np.split(x * self.scales, self.splits), len(_Change._fields)
-        return [_Change(*parts[i : i + n]) for i in range(0, len(parts), n)]
+    def _e_steps(self, mixture: Mixture) -> tuple[Statistics, Statistics]:
+        """Return the statistics of the whole rows, and those with column 0 missing."""
+        d, rows = mixture.n_features, self._rows
+        radial = self._em.learner.radial(mixture.priors)
+        joint = EStep(mixture, self._em, radial=radial)(rows)
+        if rows.incomplete is not None:
+            em = replace(self._em, rounding=np.zeros((d, d)))
+            return joint, EStep(mixture, em, radial=radial)(self._contexts)
+        em = replace(self._em, rounding=np.zeros((d - 1, d - 1)))
+        parameters = mixture.locations[:, :-1], mixture.inverse_roots[:, :-1, :-1]
+        marginal = Mixture(mixture.weights, *parameters, mixture.priors)
+        context = EStep(marginal, em, radial=radial)(self._contexts)
+        # The residual is then independent of the rest, and has its own variance of 1.
+        moments = np.insert(np.insert(context.moments, -1, 0, axis=1), -1, 0, axis=2)
+        moments[:, d - 1, d - 1] = context.counts
+        return joint, replace(context, moments=moments)
 
-    def _matrix(self, change: _Change) -> Array:
-        A = np.zeros((self.d, self.d))
-        A[self.lower] = change.matrix
-        np.fill_diagonal(A, np.exp(np.diag(A)))
+    def _unpack(self, x: Array) -> _Changes:
+        ends = np.cumsum([len(self._lower[0]), self._start.n_features, 1])
+        return _Changes(*np.split(x.reshape(self.scales.shape) * self.scales, ends, 1))
+
+    def _matrices(self, changes: _Changes) -> Array:
+        A = np.zeros(self._start.inverse_roots.shape)
+        A[:, *self._lower] = changes.matrices
+        diagonals = np.einsum("kii->ki", A)
+        np.exp(diagonals, out=diagonals)
         return A
 
-    def _scales(self, k: int) -> list[Array]:
-        """Return ``1 / sqrt(curvature)`` for each parameter of component ``k``.
+    def _preconditioner(self) -> Array:
+        """Return ``1 / sqrt(curvature)`` for each component and parameter.
 
         The curvatures per row are rules of thumb, and a poor one costs iterations but
         no accuracy. The residual's parameters get 1, as in a Gaussian regression. The
@@ -200,10 +219,10 @@ class ConditionalObjective:
         more in a mixture, where they also select the component. The mixing weight gets
         0.05, and the prior's parameters share another 0.05.
         """
-        of_context = 2 / self.d**2 + 0.03 * (len(self.start.weights) > 1)
-        of_axes = np.r_[np.full(self.d - 1, of_context), 1]
-        parameters = self.em.prior.to_unconstrained(self.start.components[k].prior)
-        of_prior = 0.05 * softmax(parameters) if len(parameters) else parameters
-        curvatures = _Change(of_axes[self.lower[0]], of_axes, np.r_[0.05], of_prior)
-        of_ridge = self.ridge / self.rows.total_weight
-        return [(self.start.weights[k] * c + of_ridge) ** -0.5 for c in curvatures]
+        n, d = self._start.locations.shape
+        of_axes = np.r_[np.full(d - 1, 2 / d**2 + 0.03 * (n > 1)), 1]
+        shared = np.tile(np.r_[of_axes[self._lower[0]], of_axes, 0.05], (n, 1))
+        shares = np.exp(self._coordinates)
+        curvatures = np.c_[shared, 0.05 * shares / shares.sum(axis=1, keepdims=True)]
+        of_ridge = self._ridge / self._rows.total_weight
+        return (self._start.weights[:, None] * curvatures + of_ridge) ** -0.5

@@ -18,7 +18,6 @@ from scipy.special import softmax
 
 from ...._utils.parallel import progress
 from ...._utils.types import Array
-from ...model.component import Component
 from ...model.mixture import Mixture
 from ...priors import Prior, StudentPrior
 from ..em import FitState
@@ -64,7 +63,7 @@ def fit_stochastically(
 ) -> FitState:
     """Continue from ``start``, or else keep the best of ``n_init`` random starts."""
     X, weights = _in_single_precision(rows)
-    d, rounding_variance = X.shape[1] - 1, em.rounding_covariance[-1, -1]
+    d, rounding_variance = X.shape[1] - 1, em.rounding[-1, -1]
     bin_width = settings.bin_width
     if bin_width and rows.whitening:
         bin_width *= rows.whitening.matrix[-1, 0]
@@ -111,7 +110,7 @@ def _ascend(
             mean, direction = gradient(students, batch)
             students, total = _move(students, adam.step(direction), em), total + mean
     mixture = _to_mixture(students, em)
-    return FitState(mixture, total / n_batches, (), n_passes, planned == n_passes)
+    return FitState(mixture, total / n_batches, None, n_passes, planned == n_passes)
 
 
 class _Adam:
@@ -187,18 +186,15 @@ def _df(prior: Prior, default: float) -> float:
 
 def _from_mixture(mixture: Mixture, em: EMSettings) -> Students:
     """Read a mixture as Students. Its marginal of all columns has triangular roots."""
-    components = mixture.marginal(np.arange(mixture.n_features)).components
-    df = [_df(em.prior, _df(c.prior, _INITIAL_DF)) for c in components]
-    affine = np.array([c.affine for c in components])
-    return Students(affine, np.log(mixture.weights), np.log(df))
+    triangular = mixture.marginal(np.arange(mixture.n_features))
+    df = [_df(em.prior, _df(prior, _INITIAL_DF)) for prior in mixture.priors]
+    return Students(triangular.affine, np.log(mixture.weights), np.log(df))
 
 
 def _to_mixture(students: Students, em: EMSettings) -> Mixture:
-    components = []
-    for affine, log_df in zip(students.affine, students.log_df, strict=True):
-        matrix = affine[:, :-1]
-        prior = StudentPrior(_df(em.prior, float(np.exp(log_df))))
-        components.append(
-            Component(np.linalg.solve(matrix, -affine[:, -1]), matrix, prior)
-        )
-    return Mixture(softmax(students.log_weights), components)
+    matrices, shifts = students.affine[:, :, :-1], students.affine[:, :, -1:]
+    locations = np.linalg.solve(matrices, -shifts)[:, :, 0]
+    priors = [
+        StudentPrior(_df(em.prior, df)) for df in np.exp(students.log_df).tolist()
+    ]
+    return Mixture(softmax(students.log_weights), locations, matrices, priors)

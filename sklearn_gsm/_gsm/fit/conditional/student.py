@@ -1,6 +1,6 @@
 """The conditional log-likelihood of a mixture of Students, and its gradient.
 
-This is the closed form of what ``likelihood`` reads from tables. It treats all
+This is the closed form of what ``optimization`` gets from two E-steps. It treats all
 components at once in single precision, so it is quick even on a few hundred rows.
 
 Let a component standardize a row to a context of ``c`` values with the squared radius
@@ -30,7 +30,8 @@ class Students(NamedTuple):
     """The parameters of all components, or a gradient with respect to them.
 
     ``affine`` has shape (n_components, d, d + 1), and is lower triangular but for its
-    last column. Its gradient is the relative one of ``GradientSums.grad_affine``.
+    last column. Its gradient is the relative one: that with respect to ``[A, b]``,
+    if the standardized rows ``y`` became ``A y + b``.
     """
 
     affine: Array

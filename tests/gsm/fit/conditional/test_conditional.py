@@ -83,9 +83,9 @@ def test_it_learns_a_conditional_that_the_joint_fit_gets_wrong(rng):
 
 @pytest.mark.parametrize("prior", ["nonparametric", "student"])
 def test_the_gradient_matches_finite_differences(X, rng, prior):
-    X = X[:400].round()
+    X = X.round()  # The errors of binning the radii average out over many rows.
     fit = GSMDensity(prior, 2, conditional=True, random_state=0).fit(X)._fit
-    rows = TrainingRows(X, rng.random(len(X)), None, whitening=fit.whitening)
+    rows = TrainingRows(X, rng.random(len(X)), None, whitening=fit.summary.whitening)
     problem = ConditionalObjective(rows, fit.state.mixture, fit.em)
     x = rng.normal(0, 0.05, problem.scales.size)
     numerical = optimize.approx_fprime(
@@ -109,7 +109,7 @@ def test_useless_context_changes_nothing(X):
 
 @pytest.mark.parametrize("slope", [0, 2])
 def test_a_column_that_the_others_determine_gets_a_narrow_density(X, slope):
-    exact = np.c_[1 + slope * X[:, 1], X[:, 1:]]
+    exact = np.c_[1.5 + slope * X[:, 1], X[:, 1:]]
     model = GSMDensity(conditional=True).fit(exact)
     assert 1 < model.score(exact) < 10
     assert model.score(exact + np.eye(4)[0]) < 0

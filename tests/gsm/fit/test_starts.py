@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_gsm import GSMDensity
-from sklearn_gsm._gsm.fit.initialization.partitions import _k_means
+from sklearn_gsm._stats.k_means import k_means
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])
@@ -22,7 +22,7 @@ def test_k_means_agrees_with_scikit_learn(rng):
     X = rng.normal(size=(600, 2)) + 3 * rng.integers(2, size=(600, 2))
     weights = 1 + rng.random(600)
     peer = KMeans(4, n_init=10, random_state=0).fit(X, sample_weight=weights)
-    assert adjusted_rand_score(peer.labels_, _k_means(X, weights, 4, rng)) > 0.95
+    assert adjusted_rand_score(peer.labels_, k_means(X, weights, 4, rng)) > 0.95
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,19 +1,25 @@
-"""What is discrete about a column: the step of its values, and its atoms.
+"""What a column is: its location and scale, its step, its atoms and its bounds.
 
-Counts, ratings and rounded measurements lie on a lattice. An atom is a value that is
-repeated far more often than the others, such as the zero of a column of amounts. Both
-are found from the sorted distinct ``values`` and their ``counts``, and neither depends
-on the column's units.
+Counts, ratings and rounded measurements lie on a lattice, whose spacing is the column's
+step. The *cell* of a value is the interval of one step around it. Every density scores
+a value on a step as the mass of its cell, divided by the step.
+
+An atom is a value that is repeated far more often than the others, such as the zero of
+a column of amounts. All of this is found from the sorted distinct ``values`` and their
+``counts``. None of it depends on the column's units, except that whole numbers always
+have a step.
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import floor
 
 import numpy as np
 
 from .._utils.types import Array
-from .robust import weighted_quantiles
+from .robust import center_and_scale_of, frequency_tables, weighted_quantiles
 from .spike import Spike, find_spike, spike_at
 
 # Values that agree to this share of the column's scale differ only by floating-point
@@ -59,6 +65,63 @@ class Lattice:
         return values[first], np.add.reduceat(counts, first)
 
 
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The description of one column's observed values.
+
+    Attributes
+    ----------
+    values, counts : ndarray of shape (n_distinct,)
+        The sorted distinct values, and the weighted number of rows that have each.
+    center, scale : float
+        The median, and a robust standard deviation that is always positive.
+    lattice : Lattice or None
+        The values that the column can take, or None if it is continuous.
+    """
+
+    values: Array
+    counts: Array
+    center: float
+    scale: float
+    lattice: Lattice | None
+
+    @property
+    def step(self) -> float:
+        """The step of the lattice, or 0 if the column is continuous."""
+        return self.lattice.step if self.lattice else 0.0
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.values) == 1
+
+    @cached_property
+    def atoms(self) -> list[Spike]:
+        """A spike for each value that is repeated far more often than the others."""
+        return split_atoms(self.values, self.counts, self.scale, self.step)[0]
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value that the column can be taken to have."""
+        return find_bounds(self.values, self.counts, self.step, self.atoms)
+
+
+def describe_columns(X: Array, weights: Array) -> list[Column]:
+    """Describe each column of weighted rows, whose missing values are NaN."""
+    tables, columns = frequency_tables(X, weights), []
+    for table, center, scale in zip(tables, *center_and_scale_of(tables), strict=True):
+        lattice = find_lattice(*table, scale) or _whole_numbers(table[0])
+        if lattice:
+            table = lattice.merge(*table)
+            scale = scale if len(table[0]) > 1 else lattice.step
+        columns.append(Column(*table, center, scale, lattice))
+    return columns
+
+
+def column_steps(columns: Sequence[Column]) -> Array:
+    """Return the step of each column, which is 0 if it is continuous."""
+    return np.array([column.step for column in columns])
+
+
 def find_lattice(values: Array, counts: Array, scale: float) -> Lattice | None:
     """Return the coarsest lattice that holds all the values, or None if none does.
 
@@ -80,6 +143,8 @@ def find_lattice(values: Array, counts: Array, scale: float) -> Lattice | None:
         step = gaps.sum() / np.rint(gaps / least_gap * divisor).sum()
         error = _distance_to_integers(gaps / step).max()
         chance = divisor * (2 * error) ** (len(gaps) - 1)
+        if step < 2 * np.spacing(np.abs(values[[0, -1]]).max()):
+            return None  # All floats of this size lie on such a lattice.
         if len(gaps) == 1 or (error < _STEP_TOLERANCE and chance < _SIGNIFICANCE):
             decimals = _decimals(values, step)
             step = step if decimals is None else round(step, decimals)
@@ -123,6 +188,13 @@ def find_bounds(
     by_sign = 0 if ends[0] >= 0 else -np.inf, 0 if ends[1] <= 0 else np.inf
     low, high = np.where(is_bound, ends, by_sign)
     return low, high
+
+
+def _whole_numbers(values: Array) -> Lattice | None:
+    """Return the integers if they hold the sorted values, however few those are."""
+    is_whole = values[0] % 1 == 0 and not (values % 1).any()
+    is_exact = max(-values[0], values[-1]) < _MAX_STEPS
+    return Lattice(0.0, 1.0, 0) if is_whole and is_exact else None
 
 
 def _joint_atoms(values: Array, counts: Array, step: float) -> Array:

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_gsm._stats.discreteness import find_bounds, find_lattice, split_atoms
+from sklearn_gsm._stats.columns import (
+    describe_columns,
+    find_bounds,
+    find_lattice,
+    split_atoms,
+)
 
 
 def lattice_of(x):
@@ -46,3 +51,17 @@ def test_both_ends_of_a_censored_column_are_atoms_and_bounds(rng):
 
 def test_the_peak_of_a_lattice_is_not_a_group_of_atoms():
     assert split_atoms(np.arange(4.0), np.array([500, 400, 450, 3]), 1.0, 1.0)[0] == []
+
+
+@pytest.mark.parametrize(
+    ("x", "step"),
+    [([7], 1), ([0, 0, 0], 1), ([3, 10], 1), ([5, 10, 25], 5), ([7.5], 0), ([1e30], 0)],
+)
+def test_whole_numbers_have_a_step_however_few_they_are(x, step):
+    [column] = describe_columns(np.c_[[*x, np.nan]], np.ones(len(x) + 1))
+    assert column.step == step
+
+
+def test_the_spacing_of_floats_is_no_step(rng):
+    [column] = describe_columns(rng.normal(1e4, 0.02, (20_000, 1)), np.ones(20_000))
+    assert column.lattice is None
