@@ -184,7 +184,7 @@ class TrainingRows:
         rows = self.without_skipped()
         center, scale = np.array([(c.center, c.scale) for c in columns]).T
         # An irrational number stands for a missing value.
-        standardized = np.nan_to_num((rows.X - center) / scale, nan=np.e)
+        standardized = np.nan_to_num((rows.X - center) / scale, nan=np.pi)
         keys = np.einsum("ij,j->i", standardized, np.cos(np.arange(len(scale))))
         order = np.argsort(keys)
         is_new = np.r_[True, np.diff(keys[order]) > 0]

@@ -154,11 +154,13 @@ def _split(
     """Replace each pair of components by two halves of the second one."""
     labels = mixture.responsibilities(sample.X).argmax(axis=1)
     weights, locations = mixture.weights.copy(), mixture.locations.copy()
-    roots, quick = mixture.roots.copy(), _with_fixed_student(sample, settings)
+    roots = mixture.roots.copy()
+    quick = replace(settings, learner=FixedLearner(_LIGHTEST_PRIOR))
     for pair in pairs:
         members = sample.subset(labels == pair[1])
         if members.total_weight:
-            halves = _best_partition(members, 2, quick, rng)
+            sides = next(_partitions(members, 2, settings.learns_location, rng))
+            halves = from_labels(members, sides, 2, quick)
             weights[pair] = halves.weights * weights[pair].sum()
             locations[pair], roots[pair] = halves.locations, halves.roots
     return Mixture.from_roots(weights, locations, roots, mixture.priors)

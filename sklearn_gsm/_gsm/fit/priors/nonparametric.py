@@ -33,8 +33,9 @@ _MAX_TAIL_INDEX = 12
 _LOWER_MARGIN, _UPPER_MARGIN = 6, 30
 # With momentum, this many steps do about as much as 10,000 plain ones.
 _MAX_STEPS = 200
-# The last fit of the weights stops at this gain, in nats over a component's rows.
-_FINAL_GAIN = 0.003
+# The last fit of the weights stops at this gain, in nats over a component's rows, or at
+# the second in nats per row.
+_FINAL_GAIN, _FINAL_GAIN_PER_ROW = 0.003, 1e-6
 # A rule of thumb, in log z**2. Wider kernels could only fit very heavy tails.
 _MAX_KERNEL_WIDTH = 3.0
 # This is above Akaike's 1, because weights near zero add too little to the count.
@@ -167,7 +168,8 @@ class _Grid:
         those aren't reported, since the weights' sum is fixed and the scatter has
         already counted the scale.
         """
-        n, tol = len(self.counts), _FINAL_GAIN / self._totals.mean()
+        n = len(self.counts)
+        tol = max(_FINAL_GAIN / self._totals.mean(), _FINAL_GAIN_PER_ROW)
         best, dofs, criteria = (
             self.starting_weights(None),
             np.zeros(n),
