@@ -29,7 +29,8 @@ from ._restoration.patch.prior import PatchPrior
 from ._tabular.copula.estimator import GSMCopula
 from ._tabular.imputer import GSMImputer
 from ._tabular.outliers.detector import GSMOutlierDetector
-from ._tabular.regressor import GSMRegressor
+from ._tabular.predictive import CategoricalDistribution
+from ._tabular.regression.regressor import GSMRegressor
 from ._wavelets.context import Context
 from ._wavelets.locations import RowLocations
 from ._wavelets.neighborhoods import WaveletNeighborhoods
@@ -39,6 +40,7 @@ from ._wavelets.stencil import Neighborhood
 __version__ = "0.2.0"
 
 __all__ = [
+    "CategoricalDistribution",
     "ConditionalDistribution",
     "Context",
     "DivisiveNormalizer",

@@ -18,6 +18,7 @@ def test_the_public_namespace_is_pinned():
     public = {name for name in vars(sklearn_gsm) if not name.startswith("_")}
     assert public == set(sklearn_gsm.__all__)
     assert public == {
+        "CategoricalDistribution",
         "ConditionalDistribution",
         "Context",
         "DivisiveNormalizer",

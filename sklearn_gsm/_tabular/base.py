@@ -1,21 +1,27 @@
-"""What the regressor and the imputer share: parameters, and the start of a fit."""
+"""What the estimators of tables share: their input, and some of their parameters."""
 
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from .._utils.estimators import AllowsMissingMixin
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
     check_common_parameters,
     check_count,
-    draw_seed,
+    check_rows,
+    check_training_rows,
     weights_or_ones,
 )
 from .ensemble import N_FOLDS, Ensembles
+from .schema import Schema
 from .student_mixture import StudentMixture
-from .table import prepare_table
+from .table import Table
 
 # Far more than ever helps. They only keep a mistyped number from filling the memory.
 _MAX_COMPONENTS, _MAX_ESTIMATORS = 1024, 1024
+# The time of a fit grows with the cube of the columns, and is minutes at this many.
+_MAX_COLUMNS = 2000
 
 
 def check_n_components(n_components: int | str) -> int | None:
@@ -30,7 +36,33 @@ def check_n_components(n_components: int | str) -> int | None:
     return None
 
 
-class BaseEnsemble(AllowsMissingMixin, BaseEstimator):
+class TableEstimator(AllowsMissingMixin, BaseEstimator):
+    """An estimator that takes DataFrames with columns of any type."""
+
+    def _read_training_rows(
+        self, X: ArrayLike, sample_weight: ArrayLike | None, target: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Learn the columns' types, and return rows of floats and their weights."""
+        if (d := (*getattr(X, "shape", ()), 0, 0)[1]) > _MAX_COLUMNS:
+            raise ValueError(
+                f"{type(self).__name__} takes at most {_MAX_COLUMNS:,} columns; got "
+                f"{d:,}. Select some, or reduce them first, as PCA does."
+            )
+        schema = Schema.of(X)
+        rows, given = check_training_rows(self, schema.encode(X), sample_weight)
+        weights = weights_or_ones(given, len(rows))
+        if target is not None:
+            check_consistent_length(rows, target)
+        self._schema, rows = schema.with_ordered_levels(rows, weights, target)
+        return rows, weights
+
+    def _read_rows(self, X: ArrayLike, rare: float = 0) -> Array:
+        """Return floats. ``rare`` is as in ``Schema.encode``."""
+        check_is_fitted(self)
+        return check_rows(self, self._schema.encode(X, rare))
+
+
+class BaseEnsemble(TableEstimator):
     """An estimator that is an ensemble of Student mixtures."""
 
     n_components: int | str
@@ -45,13 +77,7 @@ class BaseEnsemble(AllowsMissingMixin, BaseEstimator):
         check_count(self.n_estimators, "n_estimators", N_FOLDS, _MAX_ESTIMATORS)
         return check_n_components(self.n_components)
 
-    def _ensembles(
-        self, X: Array, weights: Array | None, has_target: bool
-    ) -> Ensembles:
-        """Learn the columns' scaling, and return what fits ensembles to the rows."""
-        weights = weights_or_ones(weights, len(X))
-        self._scaling, table = prepare_table(X, weights, has_target)
-        seed = draw_seed(self.random_state)
+    def _ensembles(self, table: Table, seed: int) -> Ensembles:
         return Ensembles(table, self.n_estimators, seed, self.n_jobs, self.verbose)
 
     def _store(self, members: list[StudentMixture]) -> None:

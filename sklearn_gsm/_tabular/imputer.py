@@ -14,14 +14,14 @@ from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
     check_count,
     check_flag,
-    check_rows,
-    check_training_rows,
+    draw_seed,
     sampling_random_state,
 )
 from .base import BaseEnsemble
+from .matching import Matching, evaluate_imputation, fit_matchings
+from .schema import as_frame
 from .student_mixture import StudentMixture, mean_of_members
-from .table import Column
-from .validation import evaluate_imputation
+from .table import merge_rows, prepare_table
 
 
 class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
@@ -36,8 +36,10 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
     were left out choose the number of components, and calibrate the spread of draws.
 
     Filled values keep the sign of a column that has only one, and don't pass an end of
-    the data at which rows pile up, such as the top of a rating scale. Draws also keep
-    to a column's step, so counts stay whole numbers. Means don't.
+    the data at which rows pile up, such as the top of a rating scale. Draws are
+    matched to the column's observed values, so they have its step, its exact zeros and
+    its tail. A DataFrame may have columns of text, categories, dates and durations. A
+    category gets its most probable level in place of a mean.
 
     Parameters
     ----------
@@ -135,17 +137,22 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
         """
         n_components = self._check_parameters()
         check_flag(self.sample_posterior, "sample_posterior")
-        rows, weights = check_training_rows(self, X, sample_weight)
-        ensembles = self._ensembles(rows, weights, has_target=False)
+        rows, weights = _informative(*self._read_training_rows(X, sample_weight))
+        self._scaling, table = prepare_table(rows, weights, has_target=False)
+        ensembles = self._ensembles(table, draw_seed(self.random_state))
         members: list[StudentMixture] = []
-        self._error_factor = 1.0
-        if len(self._scaling.kept):  # Otherwise every column is constant.
+        self._matchings = []
+        if len(kept := self._scaling.kept):  # Otherwise every column is constant.
             evaluate = partial(evaluate_imputation, ensembles)
             members, self._error_factor = ensembles.search(n_components, evaluate)
+            columns = [self._scaling.columns[j] for j in kept]
+            self._matchings = fit_matchings(
+                ensembles, members, self._error_factor, columns, rows[:, kept], weights
+            )
         self._store(members)
         return self
 
-    def transform(self, X: ArrayLike) -> Array:
+    def transform(self, X: ArrayLike) -> ArrayLike:
         """Fill in the missing values.
 
         Parameters
@@ -155,25 +162,25 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
-            A copy without missing values, in which the observed ones are unchanged.
+        ndarray or DataFrame of shape (n_samples, n_features)
+            A copy without missing values, in which the observed ones are unchanged. It
+            is a DataFrame with the same types if any column isn't one of numbers.
         """
-        rows = check_rows(self, X)
+        rows = self._read_rows(X)
         if self.sample_posterior:
-            return self._draw(rows, sampling_random_state(self, None))
-
-        def fill(block: Array) -> Array:
-            means = mean_of_members(self._members, self._scaling(block))
-            return self._scaling.fill(block, Column.restore, means)
-
-        return fill_blocks(np.empty_like(rows), fill, rows, self.n_jobs)
+            rng = sampling_random_state(self, None)
+            chosen = rng.randint(max(len(self._members), 1), size=len(rows))
+            filled = self._match(rows, self._draw(rows, chosen, rng), self._matchings)
+        else:
+            filled = fill_blocks(np.empty_like(rows), self._means, rows, self.n_jobs)
+        return filled if self._schema.is_numeric else self._schema.fill(X, filled)
 
     def draw_imputations(
         self,
         X: ArrayLike,
         n_imputations: int = 20,
         random_state: RandomStateLike = None,
-    ) -> Array:
+    ) -> Array | list[ArrayLike]:
         """Complete the table several times over, for multiple imputation.
 
         Parameters
@@ -187,26 +194,67 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
 
         Returns
         -------
-        ndarray of shape (n_imputations, n_samples, n_features)
-            The tables. Their observed values are those of ``X``, and their missing ones
-            are drawn independently for each table.
+        ndarray of shape (n_imputations, n_samples, n_features), or list of DataFrame
+            The tables, which are DataFrames if ``X`` is one. Their observed values are
+            those of ``X``. Each table's missing ones come from one member of the
+            ensemble and one bootstrap replicate, so the tables differ by the error of
+            the fit too.
         """
-        rows = check_rows(self, X)
+        rows = self._read_rows(X)
         check_count(n_imputations, "n_imputations")
         if not fits_in_memory(64.0 * n_imputations * rows.size):
             raise ValueError(
                 f"n_imputations={n_imputations} tables wouldn't fit in memory."
             )
         rng = sampling_random_state(self, random_state)
-        tables = self._draw(np.tile(rows, (n_imputations, 1)), rng)
-        return tables.reshape(n_imputations, *rows.shape)
+        chosen = np.arange(n_imputations).repeat(len(rows)) % max(len(self._members), 1)
+        draws = self._draw(np.tile(rows, (n_imputations, 1)), chosen, rng)
+        tables = [
+            self._match(rows, part, [m.resampled(rng) for m in self._matchings])
+            for part in np.split(draws, n_imputations)
+        ]
+        if as_frame(X) is None:
+            return np.array(tables)
+        return [self._schema.fill(X, table) for table in tables]
 
-    def _draw(self, X: Array, rng: np.random.RandomState) -> Array:
-        """Draw each row's missing values from a random member of the ensemble."""
+    def _means(self, X: Array) -> Array:
+        """Fill in each number's mean, and each category's most probable level."""
         standardized = self._scaling(X)
-        draws = np.empty((2, *standardized.shape))
-        chosen = rng.randint(max(len(self._members), 1), size=len(X))
+        means, values = mean_of_members(self._members, standardized), []
+        for i, j in enumerate(self._scaling.kept):
+            values.append(self._scaling.columns[j].restore(means[:, i]))
+            if n_levels := len(self._schema.levels(j)):
+                rows = np.flatnonzero(np.isnan(X[:, j]))
+                values[i][rows] = self._modes(standardized[rows], i, n_levels)
+        return self._scaling.fill(X, values)
+
+    def _modes(self, X: Array, column: int, n_levels: int) -> Array:
+        """Let each component vote for the level at its location, by its probability."""
+        votes = np.zeros((len(X), n_levels))
+        for member in self._members:
+            for part, posterior in member.condition(X):
+                levels = self._matchings[column](part.location_and_scale(column)[0])
+                levels = levels.clip(0, n_levels - 1).astype(int)
+                np.add.at(votes, (part.group.rows, levels), posterior)
+        return votes.argmax(axis=1)
+
+    def _draw(self, X: Array, chosen: Array, rng: np.random.RandomState) -> Array:
+        """Draw each row's standardized values from the member that is chosen for it."""
+        draws = self._scaling(X)
         for i, member in enumerate(self._members):
-            draws[:, chosen == i] = member.draw(standardized[chosen == i], rng)
-        draws[1] *= self._error_factor
-        return self._scaling.fill(X, partial(Column.draw, rng=rng), *draws)
+            draws[chosen == i] = member.draw(
+                draws[chosen == i], self._error_factor, rng
+            )
+        return draws
+
+    def _match(self, X: Array, draws: Array, matchings: list[Matching]) -> Array:
+        values = (match(x) for match, x in zip(matchings, draws.T, strict=True))
+        return self._scaling.fill(X, values)
+
+
+def _informative(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Fill in the constant columns, and merge the rows that have any other value."""
+    low, high = (f.reduce(X[weights > 0]) for f in (np.fmin, np.fmax))
+    if (varies := low < high).any():
+        weights = weights * ~np.isnan(X[:, varies]).all(axis=1)
+    return merge_rows(np.where(varies, X, low), weights)

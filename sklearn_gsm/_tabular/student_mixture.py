@@ -64,27 +64,21 @@ class StudentMixture:
             locations, weights = part.locations, posterior[:, None]
             mean = (weights * locations).sum(axis=0)
             between = (weights * (locations - mean) ** 2).sum(axis=0)
-            factors = posterior * (DF + part.r2) / (DF + part.group.rank - 2)
-            within = (factors[:, None] * part.variances).sum(axis=0)
+            within = (weights * part.variances).sum(axis=0)
             out[:, part.group.cells[0], part.group.rows] = mean, between, within
         return out
 
-    def draw(self, X: Array, rng: np.random.RandomState) -> Array:
-        """Draw the missing values, as a random component's locations and its errors.
+    def draw(self, X: Array, factor: float, rng: np.random.RandomState) -> Array:
+        """Draw the missing values, with a factor on their errors. Others get zeros.
 
-        The result has shape (2, n_rows, n_features). Observed values get zeros.
+        The errors are Gaussian. A Student's would be enormous in a row that breaks an
+        exact relation between other columns.
         """
-        out = np.zeros((2, *X.shape))
-        for part, posterior in self.condition(
-            X, _incomplete_groups(X, len(self.weights))
-        ):
+        out, groups = np.zeros(X.shape), _incomplete_groups(X, len(self.weights))
+        for part, posterior in self.condition(X, groups):
             chosen, rows = draw_classes(posterior, rng), np.arange(posterior.shape[1])
-            chi2 = rng.chisquare(DF + part.group.rank, len(rows))
-            errors = np.sqrt((DF + part.r2[chosen, rows]) / chi2) * part.draw(
-                chosen, rng
-            )
-            locations = part.locations[chosen, :, rows].T
-            out[:, part.group.rows, part.group.cells[0]] = locations, errors
+            values = part.locations[chosen, :, rows].T + factor * part.draw(chosen, rng)
+            out[part.group.rows, part.group.cells[0]] = values
         return out
 
     def row_weights(self, X: Array) -> Array:

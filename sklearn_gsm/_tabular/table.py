@@ -1,6 +1,6 @@
 """The training rows in standard units, and what is discrete about their columns."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -21,6 +21,8 @@ _FILLED_GRID = 0.1
 _MAX_COPIES = 20_000
 # Otherwise a row is split only if it has this many times the median weight.
 _HEAVY_ROW = 10
+# Lighter rows than this are thinned out, and those that stay get this weight.
+_LIGHT_ROW = 0.5
 # Beyond this many scales a value is an outlier. A rare flag lies at 3.3.
 _FAR = 5
 # A code lies this many times the other values' range beyond them, as 99 does for a
@@ -78,23 +80,10 @@ class Column:
         """Return to the column's units. A value beyond a bound moves to that end."""
         return self._bounded(self.center + self.scale * standardized)
 
-    def draw(
-        self, locations: Array, errors: Array, rng: np.random.RandomState
-    ) -> Array:
-        """Turn standardized locations and random errors into values of the column.
-
-        Rounding would make the rarer of two values rarer still, or commoner. So such a
-        column takes its upper value with the probability that has the same mean. In a
-        column of one sign that never reaches zero, a draw of the other sign is
-        reflected, so that draws don't pile up at one end.
-        """
-        low, high = self.ends
-        if self.lattice and high - low < 1.5 * self.lattice.step:
-            levels = rng.uniform(low, high, len(locations))
-            return np.where(levels < self.restore(locations), high, low)
-        x = self.center + self.scale * (locations + errors)
-        if 0 in self.bounds and 0 not in self.ends:
-            x = np.copysign(x, low)
+    def record(self, x: Array) -> Array:
+        """Return the nearest values that the column can take."""
+        if self.lattice and self.ends[1] - self.ends[0] < 1.5 * self.lattice.step:
+            x = x.clip(*self.ends)
         return self._bounded(self.lattice.nearest(x) if self.lattice else x)
 
     def _bounded(self, x: Array) -> Array:
@@ -121,41 +110,35 @@ class Scaling:
             standardized = (X[:, self.kept] - np.array(centers)) / np.array(scales)
         return np.clip(standardized, -_MAX_VALUE, _MAX_VALUE, out=standardized)
 
-    def fill(
-        self, X: Array, method: Callable[..., Array], *standardized: Array
-    ) -> Array:
-        """Copy ``X``, with ``method(column, *standardized)`` for its missing values."""
-        filled, values = X.copy(), np.zeros((len(standardized), *X.shape))
-        values[..., self.kept] = standardized
-        for j, is_missing in enumerate(np.isnan(X).T):
-            filled[is_missing, j] = method(self.columns[j], *values[:, is_missing, j])
-        return filled
+    def fill(self, X: Array, values: Iterable[Array]) -> Array:
+        """Copy ``X``, with each kept column's ``values`` for its missing ones."""
+        filled = np.where(np.isnan(X), [column.center for column in self.columns], X)
+        for j, x in zip(self.kept, values, strict=True):
+            filled[:, j] = np.where(np.isnan(X[:, j]), x, X[:, j])
+        return filled.astype(X.dtype)
 
 
 def prepare_table(X: Array, weights: Array, has_target: bool) -> tuple[Scaling, Table]:
-    """Return the columns' scaling, and the table to which models are fitted.
+    """Return the scaling of merged rows, and the table to which models are fitted.
 
     Constant columns are left out, unless they are the target. Without a target, a row
-    with an outlier loses weight, which bounds its influence. A rare code in a feature
-    counts as missing, or predictions from it would be wild extrapolations.
+    with an outlier loses weight, which bounds its influence. A rare code then counts as
+    missing, or predictions from it would be wild extrapolations.
     """
-    X, weights = X[weights > 0], weights[weights > 0]
-    codes = _find_codes(X, weights, X.shape[1] - has_target)
+    codes = [] if has_target else _find_codes(X, weights)
     X = _without_codes(X, codes)
-    is_kept = np.nanmin(X, axis=0) < np.nanmax(X, axis=0)
+    is_kept = np.fmin.reduce(X) < np.fmax.reduce(X)
     is_kept[-1] |= has_target
-    columns = [Column.constant(value) for value in np.nanmin(X, axis=0).tolist()]
+    columns = [
+        Column.of(x, weights) if varies else Column.constant(np.fmin.reduce(x))
+        for x, varies in zip(X.T, is_kept, strict=True)
+    ]
     scaling = Scaling(columns, np.flatnonzero(is_kept), codes)
-    if not is_kept.any():
-        return scaling, Table(X[:, :0], weights, np.zeros(0), has_target)
-    X, weights = merge_rows(X[:, is_kept], weights)
-    varying = [Column.of(x, weights) for x in X.T]
-    for j, column in zip(scaling.kept, varying, strict=True):
-        columns[j] = column
-    resolutions = np.array([column.resolution for column in varying])
-    standardized = Scaling(varying, np.arange(len(varying)))(X)
+    standardized = scaling(X)
+    resolutions = np.array([columns[j].resolution for j in scaling.kept])
     if not has_target:
-        weights /= np.maximum(np.nanmax(np.abs(standardized), axis=1) / _FAR, 1) ** 2
+        largest = np.fmax.reduce(np.abs(standardized), axis=1, initial=0)
+        weights = weights / np.maximum(largest / _FAR, 1) ** 2
     return scaling, Table(standardized, weights, resolutions, has_target)
 
 
@@ -166,13 +149,27 @@ def merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     weighted. Equal rows are merged, or a model would be validated on its own training
     rows. But if a new row is likely to equal a training row, then that is the right
     validation, and the row is split into copies again.
+
+    Weights that aren't whole can't be counts. They are scaled so that they sum to the
+    effective number of rows (Kish, 1965), and the lightest rows are thinned out.
     """
-    X, weights = _distinct_rows(X, weights)
+    X, weights = X[weights > 0], weights[weights > 0]
+    repeats = weights
+    if (weights % 1).any():
+        repeats = np.ones(len(X))
+        weights = weights * weights.sum() / (weights @ weights)
+    X, totals = _distinct_rows(X, np.c_[weights, repeats])
+    weights, repeats = totals.T
+    # Systematic sampling keeps a light row with a chance in proportion to its weight.
+    chances = np.minimum(weights / _LIGHT_ROW, 1)
+    is_kept = np.diff(np.ceil(np.cumsum(chances - 1)), prepend=0) == 0
+    if not np.isnan(X[is_kept]).all(axis=0).any():
+        X, weights, repeats = X[is_kept], (weights / chances)[is_kept], repeats[is_kept]
     if _repeat_by_chance(X):
         unit = max(weights.sum() / _MAX_COPIES, 1)
     else:
         unit = max(_HEAVY_ROW * np.median(weights), weights.mean())
-    copies = np.ceil(weights / unit).astype(int)
+    copies = np.minimum(np.ceil(weights / unit - 1e-9), repeats).astype(int)
     X, weights = X.repeat(copies, axis=0), (weights / copies).repeat(copies)
     return X, weights / weights.mean()
 
@@ -184,10 +181,10 @@ def hide_values(X: Array, rate: float | Array, rng: np.random.Generator) -> Arra
     return np.where((levels < rate) | is_first, np.nan, X)
 
 
-def _find_codes(X: Array, weights: Array, n_columns: int) -> list[tuple[int, float]]:
+def _find_codes(X: Array, weights: Array) -> list[tuple[int, float]]:
     """Find rare, remote values such as -9999, that different rows have in common."""
     codes = []
-    for j, x in enumerate(X.T[:n_columns]):
+    for j, x in enumerate(X.T):
         values, counts = distinct_values(*observed_values(x, weights))
         if len(values) < 3:  # One other value has no range.
             continue

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -260,39 +261,30 @@ def _validate_rows(
     else:
         check_unmasked(X, "X")
         rule = True
-    try:
-        return validate_data(
-            estimator, X, dtype=FLOAT_DTYPES, reset=reset, ensure_all_finite=rule
-        )
-    except ValueError as error:
-        if "convert string" in str(error):
-            _check_no_text(X)
-        raise
-    except TypeError:
-        _check_no_dates(X)
-        raise
+    _check_numeric(X)
+    return validate_data(
+        estimator, X, dtype=FLOAT_DTYPES, reset=reset, ensure_all_finite=rule
+    )
 
 
-def _check_no_dates(table: object) -> None:
-    """Refuse a DataFrame with a column of dates, which NumPy's error doesn't name."""
-    frame: Any = table
-    for name in getattr(frame, "columns", []):
-        if getattr(getattr(frame[name], "dtype", None), "kind", "f") in "mM":
+def _check_numeric(table: object) -> None:
+    """Refuse a DataFrame's column of text or of times, and name it.
+
+    NumPy would read ``"02139"`` as a number, and a missing date as -9.2e18.
+    """
+    if not nw.dependencies.is_into_dataframe(table):
+        return
+    frame = nw.from_native(table, eager_only=True)
+    for name, dtype in frame.schema.items():
+        if dtype.is_temporal():
             raise TypeError(
                 f"Column {name!r} holds dates or durations. Convert it to numbers, "
                 "such as days since a start, or drop it."
-            ) from None
-
-
-def _check_no_text(table: object) -> None:
-    """Refuse a DataFrame with a column of text, which scikit-learn doesn't name."""
-    frame: Any = table
-    for name in getattr(frame, "columns", []):
-        try:
-            as_floats(frame[name].to_numpy())
-        except ValueError as error:
+            )
+        if not (dtype.is_numeric() or dtype == nw.Boolean) and any(
+            isinstance(value, str) for value in frame.get_column(name).to_list()
+        ):
             raise ValueError(
-                f"Column {name!r} holds text ({error}). Encode it as numbers or as "
-                "indicators, as scikit-learn's OrdinalEncoder and OneHotEncoder do, or "
-                "drop it."
-            ) from None
+                f"Column {name!r} holds text. Encode it as numbers or as indicators, "
+                "as scikit-learn's OrdinalEncoder and OneHotEncoder do, or drop it."
+            )

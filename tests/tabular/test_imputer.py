@@ -111,3 +111,27 @@ def test_a_table_of_constants_and_a_single_column():
     assert GSMImputer(random_state=0).fit_transform(column)[-1] == pytest.approx(
         3, abs=0.05
     )
+
+
+def test_draws_have_the_zeros_and_the_tail_of_their_column(rng):
+    x = rng.normal(size=3000)
+    debt = rng.lognormal(7 + x, 1) * (x + rng.normal(size=3000) > 1.3)
+    is_hidden = rng.random(3000) < special.expit(x - 1)
+    holes = np.c_[x, np.where(is_hidden, np.nan, debt)]
+    draws = GSMImputer(random_state=0).fit(holes).draw_imputations(holes)
+    drawn = draws[:, is_hidden, 1].ravel()
+    assert drawn.min() == 0
+    assert stats.ks_2samp(drawn, debt[is_hidden]).statistic < 0.06
+
+
+def test_a_row_that_breaks_an_exact_relation_gets_ordinary_draws(rng):
+    X = np.c_[np.eye(3)[rng.integers(3, size=1000)], rng.normal(size=1000)]
+    draws = GSMImputer(random_state=0).fit(X).draw_imputations([[0, 0, 0, np.nan]], 500)
+    assert draws[:, 0, 3].std() == pytest.approx(1, abs=0.3)
+
+
+def test_the_tables_differ_by_the_error_of_the_fit(rng):
+    X = rng.normal(size=(2000, 2))
+    X[100:, 1] = np.nan  # The mean of 100 values has a standard error of 0.1.
+    tables = GSMImputer(random_state=0).fit(X).draw_imputations(X, 100)
+    assert 0.08 < tables[:, :, 1].mean(axis=1).std() < 0.2

@@ -28,6 +28,10 @@ class ConditionalDistribution:
     number, one value for each row, or an array of shape ``(n_values, 1)``, which gives
     every value for every row. Probabilities keep their relative accuracy in both tails.
 
+    From ``GSMCopula`` and ``GSMRegressor``, quantiles and draws keep to the column's
+    bounds, step and exact zeros. The CDF then jumps at each discrete value, and the
+    density there is the value's probability over the width of its cell.
+
     Parameters
     ----------
     terms : sequence of Terms
@@ -62,6 +66,7 @@ class ConditionalDistribution:
 
     def __init__(self, terms: Sequence[Terms], n_jobs: int | None = None) -> None:
         self._terms, self._n_jobs = terms, n_jobs
+        self._support = -np.inf, np.inf
 
     def __len__(self) -> int:
         return len(self._terms[0].scales)
@@ -172,7 +177,8 @@ class ConditionalDistribution:
         ndarray of shape (..., n_rows)
             The values below which the column lies with those probabilities.
         """
-        return self._map(self._quantiles, logit(_check_probabilities(q, "q")))
+        logits = logit(_check_probabilities(q, "q"))
+        return self._map(self._quantiles, logits, self._support)
 
     def isf(self, q: ArrayLike) -> Array:
         """Evaluate the inverse of ``sf``.
@@ -187,7 +193,8 @@ class ConditionalDistribution:
         ndarray of shape (..., n_rows)
             The values above which the column lies with those probabilities.
         """
-        return self._map(self._quantiles, -logit(_check_probabilities(q, "q")))
+        logits = -logit(_check_probabilities(q, "q"))
+        return self._map(self._quantiles, logits, self._support)
 
     def expected_shortfall(self, q: ArrayLike) -> Array:
         """Compute the mean below the quantile ``ppf(q)``.
@@ -203,7 +210,7 @@ class ConditionalDistribution:
             The means. They are ``-inf`` if the tails are too heavy to have one.
         """
         levels = _check_probabilities(q, "q")
-        result = self._map(self._shortfalls, logit(levels))
+        result = self._map(self._shortfalls, logit(levels), self._support)
         return np.where(levels == 1, np.nan_to_num(self.mean(), nan=-np.inf), result)
 
     def interval(self, confidence: ArrayLike) -> tuple[Array, Array]:
@@ -292,17 +299,8 @@ class ConditionalDistribution:
         ndarray of shape (..., n_rows)
             The values.
         """
-        shape = (len(self),) if size is None else tuple(np.atleast_1d(size).tolist())
-        if len(self) > 1 and shape[-1:] != (len(self),):
-            raise ValueError(
-                f"size must end in the number of rows, as in size=(100, {len(self)}) "
-                f"for 100 draws in each; got {size!r}."
-            )
-        if not fits_in_memory(16 * np.prod(shape, dtype=float)):
-            raise ValueError(f"size={size!r} values wouldn't fit in memory.")
-        if isinstance(random_state, np.random.Generator):
-            random_state = np.random.RandomState(random_state.bit_generator)
-        rng, out = check_random_state(random_state), np.empty(shape)
+        shape, rng = check_draws(size, len(self), random_state)
+        out = np.empty(shape)
         for chunk in self._chunks(np.arange(out.size)):
             out.flat[chunk] = self._draw(chunk % len(self), rng)
         return out
@@ -395,6 +393,25 @@ class ConditionalDistribution:
             out[is_here] = part.locations[index] + part.scales[index] * t
             chosen -= part.scales.shape[1]
         return out
+
+
+def check_draws(
+    size: int | tuple[int, ...] | None,
+    n_rows: int,
+    random_state: RandomStateLike | np.random.Generator,
+) -> tuple[tuple[int, ...], np.random.RandomState]:
+    """Validate the arguments of ``rvs``, and return the shape and the generator."""
+    shape = (n_rows,) if size is None else tuple(np.atleast_1d(size).tolist())
+    if n_rows > 1 and shape[-1:] != (n_rows,):
+        raise ValueError(
+            f"size must end in the number of rows, as in size=(100, {n_rows}) "
+            f"for 100 draws in each; got {size!r}."
+        )
+    if not fits_in_memory(16 * np.prod(shape, dtype=float)):
+        raise ValueError(f"size={size!r} values wouldn't fit in memory.")
+    if isinstance(random_state, np.random.Generator):
+        random_state = np.random.RandomState(random_state.bit_generator)
+    return shape, check_random_state(random_state)
 
 
 def _check_probabilities(values: ArrayLike, name: str) -> Array:

@@ -123,7 +123,7 @@ class SpikeTerms(GaussianTerms):
 
 @dataclass(frozen=True, eq=False)
 class StudentTerms(Terms):
-    """Terms whose ``t`` is Student, with ``df`` in the shape of the other fields."""
+    """Terms whose ``t`` is Student, with a ``df`` that broadcasts with the others."""
 
     df: Array
 
@@ -148,7 +148,7 @@ class StudentTerms(Terms):
         return np.broadcast_to(self.df > 1, self.scales.shape)
 
     def draw(self, rows: Array, terms: Array, rng: np.random.RandomState) -> Array:
-        return rng.standard_t(self.df[rows, terms])
+        return rng.standard_t(np.broadcast_to(self.df, self.scales.shape)[rows, terms])
 
 
 class StudentTails:

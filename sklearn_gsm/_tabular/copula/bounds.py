@@ -20,7 +20,9 @@ def find_range(smooth: ColumnDistribution, values: Array, counts: Array) -> Arra
     there abruptly. Proportions, which fill much of the unit interval, stay within it.
     On a lattice the result lies on it, and a column that never reaches zero stays off.
     """
-    ends, bounds = values[[0, -1]], np.array(smooth.bounds, float)
+    ends = values[[0, -1]]
+    # The bounds of ``smooth`` needn't include its atoms.
+    bounds = np.array([min(smooth.bounds[0], ends[0]), max(smooth.bounds[1], ends[1])])
     if len(values) <= 2:
         return ends
     if ends[0] >= 0 and 0.5 < ends[1] <= 1:

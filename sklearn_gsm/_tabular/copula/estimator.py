@@ -1,33 +1,39 @@
 """``GSMCopula``, the estimator that joins the margins and their dependence."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ..._gsm.conditioning.distribution import ConditionalDistribution
 from ..._stats.criteria import InformationCriteriaMixin
 from ..._stats.logspace import normalize_log_joint
-from ..._utils.estimators import AllowsMissingMixin, unfitted_on_error
-from ..._utils.frames import empty_frame, fill_frame
+from ..._utils.estimators import unfitted_on_error
 from ..._utils.parallel import fill_blocks, map_threads, row_blocks
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import (
+    check_columns,
     check_common_parameters,
     check_n_samples,
-    check_rows,
-    check_training_rows,
     draw_seed,
     sampling_random_state,
 )
-from ..base import check_n_components
-from .marginals import CopulaMarginals, independent_rows
+from ..base import TableEstimator, check_n_components
+from ..links import QuantileLink
+from ..predictive import CategoricalDistribution, LinkedDistribution, empty_terms
+from ..table import merge_rows
+from .levels import MAX_LOGIT
+from .marginals import CopulaMarginals
 from .search import Search
 
+# A latent column's CDF is tabulated at these logits for a prediction.
+_LOGITS = np.linspace(-MAX_LOGIT, MAX_LOGIT, 6001)
 
-class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
+
+class GSMCopula(InformationCriteriaMixin, TableEstimator):
     """A density of real tables, whose samples look like the table. It needs no tuning.
 
     Each column has a distribution of its own, with the CDF ``F_j`` and the density
@@ -50,7 +56,8 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
     significant digits, a cell is as wide as the distance to the nearest other value.
 
     NaN, pandas' NA, polars' null and masked values are missing. They are integrated
-    out, and samples have none.
+    out, and samples have none. A DataFrame may have columns of text, categories, dates
+    and durations.
 
     Parameters
     ----------
@@ -95,7 +102,7 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
 
     See Also
     --------
-    GSMDensity : A mixture of GSMs in the columns' own units, with exact conditionals.
+    GSMDensity : A mixture of GSMs in the columns' own units, with p-values.
     MonotoneCDFDensity : Independent columns.
     sklearn_gsm.display.MarginalsDisplay : Plots each column under its distribution.
 
@@ -162,7 +169,7 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
         """
         check_common_parameters(self)
         size = check_n_components(self.n_components)
-        rows, weights = independent_rows(*check_training_rows(self, X, sample_weight))
+        rows, weights = merge_rows(*self._read_training_rows(X, sample_weight))
         self.marginals_ = CopulaMarginals(
             n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose
         )._fit(rows, weights)
@@ -174,7 +181,7 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
         levels = self.marginals_._levels(rows[chosen])
         search = Search(rng, self.n_jobs, self.verbose)
         self._copula = copula = search.fit(levels, weights[chosen], size)
-        self._frame = empty_frame(X)
+        self._n_rows = len(rows)
         self.n_components_, self.df_ = len(copula.weights), float(copula.df)
         self.weights_, self.locations_ = copula.weights, copula.locations
         self.scatters_ = copula.scatters
@@ -196,7 +203,7 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
             over their cells. With several wide cells in a row, their probability is an
             approximation, which still sums to 1 over all rows.
         """
-        rows = check_rows(self, X)
+        rows = self._read_rows(X, rare=np.inf)
         scores = np.empty(len(rows))
         fill_blocks(scores, lambda block: self._e_step(block)[0], rows, self.n_jobs)
         return scores + self.marginals_._sum_columns(self.marginals_._log_density, rows)
@@ -214,7 +221,7 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
         ndarray of shape (n_samples, n_components)
             The probabilities, which sum to 1 in each row.
         """
-        rows = check_rows(self, X)
+        rows = self._read_rows(X)
         out = np.empty((len(rows), self.n_components_))
         return fill_blocks(out, lambda X: self._e_step(X)[1].T, rows, self.n_jobs)
 
@@ -236,8 +243,50 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
         """
         return self.predict_proba(X).argmax(axis=1)
 
+    def predict_distribution(
+        self, X: ArrayLike, column: int | str = 0
+    ) -> ConditionalDistribution | CategoricalDistribution:
+        """Predict the distribution of one column from each row's other observed values.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. Their values in ``column`` are ignored, and may be missing.
+        column : int or str, default=0
+            The position or the name of the column.
+
+        Returns
+        -------
+        ConditionalDistribution or CategoricalDistribution
+            One object for all the rows, on the column's own support. It is the second
+            for text and categories. Dates are in seconds since 1970, and durations are
+            in seconds.
+        """
+        rows = self._read_rows(X).astype(np.float64)
+        [j] = check_columns(self, [column], "column")
+        rows[:, j] = np.nan
+
+        def predict(block: Array) -> Array:
+            terms = self._copula.predict(self.marginals_._levels(block), j)
+            return terms.transpose(2, 0, 1)
+
+        terms = empty_terms(len(rows), self.n_components_)
+        fill_blocks(terms, predict, rows, self.n_jobs)
+        [knots] = self._copula.marginal(np.array([j])).to_latent(_LOGITS[None])
+        link = QuantileLink(knots, _LOGITS, self.marginals_._margins[j], self._n_rows)
+        distribution = LinkedDistribution(terms, link, self.n_jobs)
+        if not (levels := self._schema.levels(j)):
+            return distribution
+        cdf = distribution.cdf(np.arange(len(levels) - 1)[:, None])
+        probabilities = np.diff(cdf, axis=0, prepend=0, append=1)
+        return CategoricalDistribution(levels, probabilities.T)
+
     def sample(
-        self, n_samples: int = 1, random_state: RandomStateLike = None
+        self,
+        n_samples: int = 1,
+        random_state: RandomStateLike = None,
+        *,
+        given: Mapping[str | int, object] | None = None,
     ) -> ArrayLike:
         """Draw synthetic rows, with each column's step, bounds and exact zeros.
 
@@ -247,6 +296,9 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
             The number of rows.
         random_state : int or RandomState, default=None
             The seed. If None, the estimator's own ``random_state`` is used.
+        given : dict, default=None
+            Values at which to hold some columns, by name or position. The other columns
+            are drawn from their distribution given those.
 
         Returns
         -------
@@ -257,16 +309,29 @@ class GSMCopula(InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator):
         check_is_fitted(self)
         check_n_samples(n_samples, self.n_features_in_)
         rng = sampling_random_state(self, random_state)
-        rows = np.empty((n_samples, self.n_features_in_))
+        rows, row = np.empty((n_samples, self.n_features_in_)), self._given_row(given)
+        levels = self.marginals_._levels(row[None])
 
         def draw(task: tuple[slice, int]) -> None:
             block, seed = task
-            logits = self._copula.sample(len(rows[block]), np.random.RandomState(seed))
-            rows[block] = self.marginals_._values(logits)
+            size, generator = len(rows[block]), np.random.RandomState(seed)
+            logits = self._copula.sample_given(levels, size, generator)
+            rows[block] = np.where(np.isnan(row), self.marginals_._values(logits), row)
 
         tasks = [(block, draw_seed(rng)) for block in row_blocks(rows)]
         list(map_threads(draw, tasks, self.n_jobs))
-        return rows if self._frame is None else fill_frame(self._frame, rows)
+        return self._schema.decode(rows)
+
+    def _given_row(self, given: Mapping[str | int, object] | None) -> Array:
+        """Return a row of floats that has the given values, and NaN elsewhere."""
+        row = np.full(self.n_features_in_, np.nan)
+        if given:
+            positions = check_columns(self, list(given), "The keys of given")
+            for j, (name, value) in zip(positions, given.items(), strict=True):
+                row[j] = self._schema.encode_value(j, value)
+                if not np.isfinite(row[j]):
+                    raise ValueError(f"Column {name!r} can't have the value {value!r}.")
+        return row
 
     def _e_step(self, rows: Array) -> tuple[Array, Array]:
         """Return the copula's log-density at the rows, and the responsibilities."""

@@ -10,12 +10,13 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
-from scipy.special import expit, stdtr, stdtrit
+from scipy.special import expit, logsumexp, softmax, stdtr, stdtrit
 
+from ..._gsm.conditioning.completion import Conditioner
 from ..._gsm.conditioning.terms import student_log_pdf
 from ..._utils.types import Array
 from .levels import MAX_LOGIT, Levels
-from .rectangles import log_rectangles
+from .rectangles import chain_rule
 
 # Between distant components, knots whose logits differ by less than this are dropped.
 _MIN_RISE = 1e-8
@@ -23,6 +24,8 @@ _MIN_RISE = 1e-8
 _BLOCK_VALUES = 2**20
 # Its other arrays have this many at most, so that they stay in the processor's cache.
 _CACHED_VALUES = 2**14
+# The number of points that stand for the intervals of given values.
+_N_PROPOSALS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +65,28 @@ class StudentCopula:
         The density is averaged over the row's intervals. The result has shape
         (n_components, n_rows).
         """
-        order = self.order
-        (n_components, d), n = self.locations.shape, levels.lower.shape[1]
-        lower, upper = (self.to_latent(end)[order] for end in levels)
-        is_observed = levels.is_observed[order]
-        model = self.locations[:, order], self.scatters[:, order][:, :, order], self.df
-        size = max(min(_BLOCK_VALUES // d**2, _CACHED_VALUES) // n_components, 16)
-        result = np.empty((n_components, n))
-        for i in range(0, n, size):
-            block = np.s_[:, i : i + size]
-            rows = lower[block], upper[block], is_observed[block]
-            result[block] = log_rectangles(*model, *rows)
-        return result + np.log(self.weights)[:, None] - levels.log_volumes()
+        return self._chain_rule(levels, self.order)[0] - levels.log_volumes()
+
+    def predict(self, levels: Levels, column: int) -> Array:
+        """Describe a latent column that ``levels`` has as missing, given the others.
+
+        The result has the log-weights, locations, scales and degrees of freedom of a
+        Student for each component, in the shape (4, n_components, n_rows).
+        """
+        terms = self._chain_rule(
+            levels, np.r_[self.order[self.order != column], column]
+        )
+        terms[0] -= logsumexp(terms[0], axis=0)
+        df = self.df + levels.is_observed.sum(axis=0)
+        return np.array([*terms, np.broadcast_to(df, terms[0].shape)])
+
+    def marginal(self, columns: Array) -> Self:
+        """Return the copula of some of the columns."""
+        order = np.argsort(self.order.argsort()[columns])
+        scatters = self.scatters[:, columns][:, :, columns]
+        return replace(
+            self, locations=self.locations[:, columns], scatters=scatters, order=order
+        )
 
     def log_joint_of_points(self, latent: Array) -> tuple[Array, Array]:
         """Return ``log p(k, row)`` less a constant, and the rows' squared radii.
@@ -103,12 +116,56 @@ class StudentCopula:
             latent[rows] = self.locations[k] + latent[rows] @ root.T
         return self.to_logits(latent.T)
 
+    def sample_given(
+        self, given: Levels, n_samples: int, rng: np.random.RandomState
+    ) -> Array:
+        """Draw as ``sample`` does, given the intervals of one row.
+
+        Points are proposed evenly in those intervals, and resampled together with a
+        component by the copula's density. The other columns are then Student.
+        """
+        [columns] = given.is_observed[:, 0].nonzero()
+        if not len(columns):
+            return self.sample(n_samples, rng)
+        ends = (end[columns].repeat(_N_PROPOSALS, axis=1) for end in given)
+        proposals, known = Levels(*ends).draw(rng), self.marginal(columns)
+        chances = softmax(known.log_joint(Levels.between(proposals, proposals)))
+        chosen = rng.choice(chances.size, n_samples, p=chances.ravel())
+        labels, points = np.divmod(chosen, _N_PROPOSALS)
+        latent = np.full((n_samples, len(self.order)), np.nan)
+        latent[:, columns] = known.to_latent(proposals).T[points]
+        inverse_roots = np.linalg.inv(np.linalg.cholesky(self.scatters))
+        for k in np.unique(labels):
+            [members] = np.nonzero(labels == k)
+            model = Conditioner(self.locations[[k]], inverse_roots[[k]])
+            for part in model(latent[members]):
+                rows, [r2] = members[part.group.rows], part.r2
+                chi2 = rng.chisquare(self.df + len(columns), len(rows))
+                errors = np.sqrt((self.df + r2) / chi2) * part.draw(0 * rows, rng)
+                latent[rows, part.group.cells[0]] = part.locations[0] + errors
+        return self.to_logits(latent.T)
+
     def standardized(self) -> Self:
         """Return the same copula, with latent columns of location 0 and scale 1."""
         locations = self.locations - self.weights @ self.locations
         scales = np.sqrt(self.weights @ (locations**2 + self._scales**2))
         scatters = self.scatters / np.outer(scales, scales)
         return replace(self, locations=locations / scales, scatters=scatters)
+
+    def _chain_rule(self, levels: Levels, order: Array) -> Array:
+        """Apply ``chain_rule`` to blocks of rows, and add the log of each weight."""
+        (n_components, d), n = self.locations.shape, levels.lower.shape[1]
+        lower, upper = (self.to_latent(end)[order] for end in levels)
+        is_observed = levels.is_observed[order]
+        model = self.locations[:, order], self.scatters[:, order][:, :, order], self.df
+        size = max(min(_BLOCK_VALUES // d**2, _CACHED_VALUES) // n_components, 16)
+        result = np.empty((3, n_components, n))
+        for i in range(0, n, size):
+            block = np.s_[..., i : i + size]
+            rows = lower[block], upper[block], is_observed[block]
+            result[block] = chain_rule(*model, *rows)
+        result[0] += np.log(self.weights)[:, None]
+        return result
 
     @cached_property
     def _scales(self) -> Array:

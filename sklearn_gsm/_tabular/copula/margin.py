@@ -91,6 +91,13 @@ class Margin(UnivariateDistribution):
         """Return the logits of the CDF at the two ends of each value's cell."""
         return self._logits_at_ends(*self._cells(x))
 
+    def logits_at_most(self, x: Array) -> Array:
+        """Return the logit of the probability of a recorded value of at most ``x``."""
+        centers, widths, index, masses = self._cells(x)
+        lower, upper = self._logits_at_ends(centers, widths, index, masses)
+        # A value that is a float's error short of the centre counts as it.
+        return np.where(x < centers - 1e-6 * widths, lower, upper)
+
     def logit_cdf(self, x: Array) -> Array:
         centers, widths, index, masses = self._cells(x)
         lower, upper = self._logits_at_ends(centers, widths, index, masses)

@@ -42,12 +42,11 @@ class CopulaMarginals(MonotoneCDFDensity):
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Fit a distribution to each column, as ``MonotoneCDFDensity.fit`` does."""
-        return self._fit(
-            *independent_rows(*check_training_rows(self, X, sample_weight))
-        )
+        rows, weights = check_training_rows(self, X, sample_weight)
+        return self._fit(*merge_rows(rows, weights_or_ones(weights, len(rows))))
 
     def _fit(self, rows: Array, weights: Array) -> Self:
-        """Fit the result of ``independent_rows``."""
+        """Fit the result of ``merge_rows``."""
         fits = self._fit_networks(rows, weights)
         self._store(fits)
         self.n_iter_ = max(fit.n_iter for fit in fits)
@@ -102,9 +101,3 @@ class CopulaMarginals(MonotoneCDFDensity):
     def _log_density(self, column: Margin, x: Array) -> Array:  # type: ignore[override]
         values, inverse = np.unique(x, return_inverse=True)
         return column.log_density(values)[inverse]
-
-
-def independent_rows(X: Array, weights: Array | None) -> tuple[Array, Array]:
-    """Drop the rows that don't count, and merge the equal ones."""
-    weights = weights_or_ones(weights, len(X))
-    return merge_rows(X[weights > 0], weights[weights > 0])

@@ -26,7 +26,7 @@ _POINT = 1e-9
 _TABLE_END, _TABLE_STEP = 12, 1 / 32
 
 
-def log_rectangles(
+def chain_rule(
     locations: Array,
     scatters: Array,
     df: float,
@@ -34,7 +34,9 @@ def log_rectangles(
     upper: Array,
     is_observed: Array,
 ) -> Array:
-    """Return log-probabilities of shape (n_components, n_rows).
+    """Return log-probabilities, and the last column's conditional location and scale.
+
+    The result has shape (3, n_components, n_rows).
 
     The last three arguments have shape (n_features, n_rows). The approximation is best
     if the columns with the narrowest intervals come first.
@@ -71,7 +73,7 @@ def log_rectangles(
         gains[j, j:] = column / root
         if gains.shape[3] < n and explained[j].min() < 1 - _POINT:
             gains = gains.repeat(n, axis=3)
-    return result
+    return np.array([result, mean, scale])
 
 
 def truncated_student(

@@ -9,5 +9,4 @@ counts. Read ``detector`` first.
 - ``scores``: a row's score under each mixture, which ``quadratic`` computes quickly.
 - ``ensemble``: the folds, and the combination of their mixtures' scores.
 - ``null``: the scores' distribution among normal rows, which gives the p-values.
-- ``training_rows``: the correction of the scores of rows that the mixtures have seen.
 """

@@ -5,19 +5,17 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.base import OutlierMixin
 
 from ..._stats.robust import distinct_values, weighted_quantiles
-from ..._utils.estimators import AllowsMissingMixin, unfitted_on_error
+from ..._utils.estimators import unfitted_on_error
 from ..._utils.parallel import fill_blocks
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import (
     check_common_parameters,
-    check_rows,
-    check_training_rows,
     draw_seed,
-    weights_or_ones,
 )
+from ..base import TableEstimator
 from .ensemble import fit_ensemble
 from .johnson import JohnsonTransform
 from .mixtures import find_common_row, standardize
@@ -28,7 +26,7 @@ _FALSE_ALARM_RATE = 0.01
 _N_COPIES = 8
 
 
-class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
+class GSMOutlierDetector(OutlierMixin, TableEstimator):
     """Finds unusual rows, whether or not the training rows include some.
 
     Mixtures of 1 to 24 Student distributions each score a row, and the worst score
@@ -41,7 +39,8 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
     They may be up to 15% of the rows. A larger group is taken as part of the data.
 
     The columns need no scaling, and one that spans orders of magnitude is put on a
-    logarithmic scale. A row with missing values is judged by its other ones.
+    logarithmic scale. A row with missing values is judged by its other ones. A
+    DataFrame may have columns of text, categories, dates and durations.
 
     Parameters
     ----------
@@ -133,16 +132,13 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
         """
         check_common_parameters(self)
         proportion = self._check_contamination()
-        rows, weights = check_training_rows(self, X, sample_weight)
-        weights = weights_or_ones(weights, len(rows))
+        rows, weights = self._read_training_rows(X, sample_weight)
         self._spike = spike = find_common_row(rows, weights)
         others, of_others = spike.remove(rows, weights) if spike else (rows, weights)
         self._johnson = JohnsonTransform.fit(others, of_others)
         self._scaling, table = standardize(self._johnson(others), of_others)
         seed = draw_seed(self.random_state)
-        self._model, self._correction, self._null = fit_ensemble(
-            table, seed, self.n_jobs, self.verbose
-        )
+        self._model, self._null = fit_ensemble(table, seed, self.n_jobs, self.verbose)
         self.outlier_fraction_ = float(
             self._null.outlier_fraction * of_others.sum() / weights.sum()
         )
@@ -167,7 +163,7 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
             The scores. They aren't log-densities. Their unit is about the interquartile
             range of normal rows' scores, most of which are above -1.
         """
-        return -self._scores(check_rows(self, X))
+        return -self._scores(self._read_rows(X, rare=_FALSE_ALARM_RATE))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each row relative to the threshold.
@@ -203,8 +199,8 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
         """Compute the probability that a normal row is at least as unusual.
 
         Values below one over the number of training rows are extrapolated, and serve
-        only as a guide. A training row is recognized, and its score allows for its own
-        part in the fit. So the values are calibrated on those rows as on new ones.
+        only as a guide. With a few hundred training rows, new rows get values that are
+        too low by a factor of up to 2.
 
         Parameters
         ----------
@@ -222,7 +218,7 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
     def feature_contributions(self, X: ArrayLike) -> Array:
         """Tell which columns make each row unusual.
 
-        The row's squared Mahalanobis distance, from the components that set its score,
+        The row's squared Mahalanobis distance, from the component that sets its score,
         is divided among the columns by their Shapley values. One wild value takes
         nearly all of it. Columns that contradict each other share it.
 
@@ -237,7 +233,7 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
             Shares that sum to 1 in each row that has any value. A missing value gets 0,
             and so does one that makes the others less surprising.
         """
-        rows = check_rows(self, X)
+        rows = self._read_rows(X, rare=_FALSE_ALARM_RATE)
 
         def of_block(block: Array) -> Array:
             return self._model.shares(self._standardize(block))
@@ -249,8 +245,7 @@ class GSMOutlierDetector(AllowsMissingMixin, OutlierMixin, BaseEstimator):
 
     def _scores(self, rows: Array) -> Array:
         def of_block(block: Array) -> Array:
-            X = self._standardize(block)
-            scores = self._correction(X, self._model.scores(X))
+            scores = self._model.scores(self._standardize(block))
             if self._spike:
                 scores[self._spike.rows_within(block, 1)] = self._null.threshold(0.5)
             return scores

@@ -17,7 +17,6 @@ from .mixtures import (
 )
 from .null import NullDistribution
 from .scores import Distances
-from .training_rows import TrainingCorrection
 
 # Four folds rank a little better than two. But the time to score a row grows with the
 # square of its length, so a table with more columns than this gets two, provided that
@@ -37,9 +36,10 @@ class Ensemble:
     """For each fold, mixtures of several sizes that were fitted without it.
 
     ``baselines`` has about the upper quartile of each mixture's scores, in the shape
-    (n_folds, n_sizes, 1). A fold's score is the highest excess over a baseline, much as
-    Tippett's method takes the least p-value. A row's score is the mean over the folds.
-    Its unit is ``spread``, the interquartile range of a single component's scores.
+    (n_folds, n_sizes, 1). A row's score is its highest excess over a baseline, much as
+    Tippett's method takes the least p-value. For a training row that usually comes from
+    the fold that left it out, so training rows and new ones are scored alike. The unit
+    is ``spread``, the interquartile range of a single component's scores.
     """
 
     distances: Distances
@@ -48,13 +48,12 @@ class Ensemble:
 
     def scores(self, X: Array) -> Array:
         """Return the score of each standardized row. Higher is more unusual."""
-        return self.standardize(self.distances.scores(X)).max(axis=1).mean(axis=0)
+        return self.standardize(self.distances.scores(X)).max(axis=(0, 1))
 
     def shares(self, X: Array) -> Array:
-        """Return each column's share, under the mixtures that set the row's score."""
-        worst = self.standardize(self.distances.scores(X)).argmax(axis=1)
-        n_folds, n_sizes, _ = self.baselines.shape
-        return self.distances.shares(X, worst + n_sizes * np.arange(n_folds)[:, None])
+        """Return each column's share, under the mixture that sets the row's score."""
+        scores = self.standardize(self.distances.scores(X)).reshape(-1, len(X))
+        return self.distances.shares(X, scores.argmax(axis=0)[None])
 
     def standardize(self, scores: Array) -> Array:
         """Return the mixtures' scores, with shape (n_folds, n_sizes, n_rows)."""
@@ -64,7 +63,7 @@ class Ensemble:
 
 def fit_ensemble(
     table: Table, seed: int, n_jobs: int | None, verbose: bool
-) -> tuple[Ensemble, TrainingCorrection, NullDistribution]:
+) -> tuple[Ensemble, NullDistribution]:
     """Fit the mixtures, and calibrate them on the rows that they left out."""
     rng = np.random.default_rng(seed)
     table = table.subset(rng.permutation(len(table.X))[:_MAX_CALIBRATION_ROWS])
@@ -78,13 +77,22 @@ def fit_ensemble(
     pairs = [quartile_and_spread(scores, weights) for scores in raw.T]
     baselines, spreads = np.transpose(pairs).reshape(2, len(fits), -1, 1)
     spread = spreads[:, _SINGLE].mean()
+    # A large mixture scores its own rows far too well, which its baseline makes up for.
+    excesses = raw.reshape(len(X), len(fits), -1) - baselines[..., 0]
+    held_out = excesses[np.arange(len(X)), folds]
+    for size, pair in enumerate(zip(held_out.T, excesses.mean(axis=1).T, strict=True)):
+        of_new, of_all = (quartile_and_spread(scores, weights)[0] for scores in pair)
+        baselines[:, size] += of_new - of_all
     baselines[:, : _SINGLE + 1] += _ALLOWANCE_OF_SINGLE * spread
     model = Ensemble(distances, baselines, spread)
 
     by_fold = model.standardize(raw.T).max(axis=1)
     held_out = by_fold[folds, np.arange(len(X))]
-    correction = TrainingCorrection.fit(X, weights, by_fold.mean(axis=0), held_out)
-    return model, correction, NullDistribution.fit(held_out, weights)
+    # A new row gets the worst of several held-out scores. The other folds tell by about
+    # how much that exceeds a single one.
+    others = np.where(folds == np.c_[: len(fits)], np.nan, by_fold)
+    excess = np.nanmax(others, axis=0) - np.nanmean(others, axis=0)
+    return model, NullDistribution.fit(held_out + np.median(excess), weights)
 
 
 def _fit_folds(

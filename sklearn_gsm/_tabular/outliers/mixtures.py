@@ -87,7 +87,7 @@ def find_common_row(X: Array, weights: Array) -> Spike | None:
 
 def standardize(X: Array, weights: Array) -> tuple[Scaling, Table]:
     """Return the scaling of all the columns, and the merged rows in its units."""
-    X, weights = merge_rows(X[weights > 0], weights[weights > 0])
+    X, weights = merge_rows(X, weights)
     columns = [_column(x, weights) for x in X.T]
     scaling = Scaling(columns, np.arange(len(columns)))
     resolutions = np.array([column.resolution for column in columns])

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_gsm import GSMCopula
@@ -192,3 +193,26 @@ def test_results_are_the_same_on_two_jobs_and_show_progress(capsys):
     assert "100%" in capsys.readouterr().err
     assert_array_equal(found.score_samples(X), expected.score_samples(X))
     assert_array_equal(found.sample(40_000), expected.sample(40_000))
+
+
+def test_unevenly_spaced_levels_keep_their_dependence(rng):
+    x = rng.normal(size=5000)
+    X = np.c_[x, np.log([1, 26, 51, 96, 101])[np.digitize(x, [0, 0.5, 1, 1.5])]]
+    found, true = (stats.spearmanr(A).statistic for A in (fit(X).sample(5000), X))
+    assert found == pytest.approx(true, abs=0.02)
+
+
+@pytest.mark.parametrize("decays", [False, True])
+def test_uneven_weights_count_as_their_effective_number_of_rows(rng, decays):
+    X, new = rng.normal(size=(2, 2000, 5))
+    weights = 0.99 ** np.arange(2000) if decays else rng.lognormal(0, 1, 2000)
+    model = GSMCopula(random_state=0).fit(X, sample_weight=weights)
+    assert model.n_components_ == 1
+    assert model.score(new) > stats.norm.logpdf(new).sum(axis=1).mean() - 0.3
+
+
+def test_copulas_of_the_digits_classify_them():
+    X, y = load_digits(return_X_y=True)
+    X, y = X[y < 4], y[y < 4]
+    scores = [fit(X[::2][y[::2] == k], 1).score_samples(X[1::2]) for k in range(4)]
+    assert np.mean(np.argmax(scores, axis=0) == y[1::2]) > 0.95

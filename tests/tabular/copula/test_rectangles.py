@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sklearn_gsm._tabular.copula.em import truncated_normal
-from sklearn_gsm._tabular.copula.rectangles import log_rectangles, truncated_student
+from sklearn_gsm._tabular.copula.rectangles import chain_rule, truncated_student
 
 LOCATION, SCATTER = np.array([0.3, -0.2, 0]), 0.5 * np.eye(3) + 0.5
 STUDENT = stats.multivariate_t(LOCATION, SCATTER, df=5, seed=0)
@@ -15,7 +15,7 @@ STUDENT = stats.multivariate_t(LOCATION, SCATTER, df=5, seed=0)
 def log_probabilities(lower, upper):
     is_observed = np.ones(lower.T.shape, bool)
     model = LOCATION[None], SCATTER[None], 5
-    return log_rectangles(*model, lower.T, upper.T, is_observed)[0]
+    return chain_rule(*model, lower.T, upper.T, is_observed)[0, 0]
 
 
 def test_small_rectangles_give_the_density():

@@ -162,10 +162,16 @@ def test_the_expansion_agrees_with_the_radii(separation):
         assert_allclose(scores[:, part.group.rows], expected, atol=1e-6)
 
 
-def test_the_training_rows_of_a_small_table_are_calibrated_too(rng):
+def test_a_training_row_is_scored_by_its_values_alone(rng):
     X = student(300, d=10)
-    X[rng.random(X.shape) < 0.05] = np.nan
-    assert stats.kstest(fit(X).tail_probability(X), "uniform").statistic < 0.02
+    detector = fit(X)
+    assert_allclose(*map(detector.tail_probability, (X, X + 1e-9)), atol=1e-6)
+
+
+def test_decaying_weights_raise_no_false_alarms(rng):
+    X, new = rng.normal(size=(2, 2000, 5))
+    detector = GSMOutlierDetector(random_state=0)
+    assert flagged(detector.fit(X, sample_weight=0.99 ** np.arange(2000)), new) < 0.03
 
 
 def test_one_wild_row_among_twenty_is_flagged():

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gsm import GSMRegressor
-from sklearn_gsm._tabular.calibration import _Decomposition, _reduce
+from sklearn_gsm._tabular.regression.calibration import _Decomposition, _reduce
 from sklearn_gsm.metrics import log_likelihood_scorer
 
 
@@ -192,3 +192,10 @@ def test_the_scorer_in_a_weighted_search_over_a_pipeline(rng, routing):
     assert log_likelihood_scorer(search, X, y[:, None]) == search.score(X, y)
     with pytest.raises(TypeError, match="predict_distribution"):
         log_likelihood_scorer(Ridge().fit(X, y), X, y)
+
+
+def test_a_remote_value_is_not_taken_for_a_missing_one(rng):
+    x = np.where(rng.random(2000) < 0.03, 41, rng.integers(3, size=2000))
+    x[np.flatnonzero(x == 41)[::2]] = 43
+    model = fit(np.c_[x, rng.normal(size=2000)], x)
+    assert_allclose(model.predict([[1, 0], [41, 0], [43, 0]]), [1, 41, 43], atol=1)

@@ -1,50 +1,17 @@
-"""How well an ensemble predicts the rows that its members left out."""
+"""How well a regressor's ensemble predicts the rows that its members left out."""
 
-from bisect import bisect
 from functools import partial
 
 import numpy as np
 
-from .._utils.types import Array
+from ..._utils.types import Array
+from ..ensemble import Ensembles
+from ..student_mixture import StudentMixture
+from ..table import hide_values
 from .calibration import MAX_TERMS, Calibration, forecast
-from .ensemble import Ensembles
-from .student_mixture import StudentMixture
-from .table import hide_values
 
 # To calibrate for missing features, each row hides a random proportion up to this.
 _MAX_HIDDEN = 0.5
-# An imputer is validated by hiding this proportion of the values, and one in each row.
-_HIDDEN = 0.15
-# Its errors count as at most this many scales of the column, or of their distribution.
-_MAX_ERROR = 5.0
-# The factors that are tried on the errors of its draws.
-_ERROR_FACTORS = np.geomspace(1 / 4, 4, 113)
-
-
-def evaluate_imputation(
-    ensembles: Ensembles, members: list[StudentMixture]
-) -> tuple[float, float]:
-    """Hide values of the held-out rows, and return the squared error of their means.
-
-    Also return the factor on the errors of draws that gives those the right variance,
-    so that the squared errors, each divided by its predicted variance, average 1.
-    """
-    rows = ensembles.table.subset(ensembles.validation_rows)
-    if not len(rows.X):
-        return 0.0, 1.0
-    X = hide_values(rows.X, _HIDDEN, np.random.default_rng(ensembles.seed))
-    j, i = np.nonzero((np.isnan(X) & ~np.isnan(rows.X)).T)
-    moments = ensembles.predict_held_out(members, StudentMixture.conditional_moments, X)
-    means, between, within = moments[..., j, i].swapaxes(0, 1)
-    squares, weights = (means.mean(axis=0) - rows.X[i, j]) ** 2, rows.weights[i]
-    between, within = between.mean(axis=0) + means.var(axis=0), within.mean(axis=0)
-
-    def mean_ratio(factor: float) -> float:
-        ratios = squares / (between + factor**2 * within)
-        return np.average(np.minimum(ratios, _MAX_ERROR**2), weights=weights)
-
-    index = bisect(_ERROR_FACTORS[:-1], -1.0, key=lambda factor: -mean_ratio(factor))
-    return weights @ np.minimum(squares, _MAX_ERROR**2), _ERROR_FACTORS[index]
 
 
 class RegressionValidation:
@@ -65,6 +32,12 @@ class RegressionValidation:
         """Return the loss of the calibrated ensemble, and its calibration."""
         calibration, loss = self._calibrate(members, self._X, self._weights)
         return loss, calibration
+
+    def judge(
+        self, members: list[StudentMixture], calibration: Calibration
+    ) -> tuple[Array, Array]:
+        """Return the log-density and the residual of each held-out row."""
+        return calibration.judge(self._forecasts(members, self._X), self._y)
 
     def by_completeness(
         self, members: list[StudentMixture], of_all: Calibration
@@ -92,8 +65,12 @@ class RegressionValidation:
     ) -> tuple[Calibration, float]:
         if not weights.any():
             return Calibration(), 0.0
+        return Calibration.fit(
+            self._forecasts(members, X), self._y, weights, len(members)
+        )
+
+    def _forecasts(self, members: list[StudentMixture], X: Array) -> Array:
         n_terms = min(max(len(member.weights) for member in members), MAX_TERMS)
         rows = np.c_[X, np.full(len(X), np.nan)]
         predict = partial(forecast, n_terms=n_terms)
-        forecasts = self._ensembles.predict_held_out(members, predict, rows)
-        return Calibration.fit(forecasts, self._y, weights, len(members))
+        return self._ensembles.predict_held_out(members, predict, rows)

@@ -21,10 +21,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import digamma
 
-from .._gsm.conditioning.terms import student_log_pdf
-from .._stats.logspace import normalize_log_joint
-from .._utils.types import Array
-from .student_mixture import DF, StudentMixture, em_weights
+from ..._gsm.conditioning.terms import student_log_pdf
+from ..._stats.logspace import normalize_log_joint
+from ..._utils.types import Array
+from ..student_mixture import DF, StudentMixture, em_weights
 
 # A member keeps this many terms for a row: its likeliest components, and their rest.
 MAX_TERMS = 5
@@ -82,6 +82,11 @@ class Calibration:
         parameters = best.x.copy()
         parameters[3] -= _gain_from_more(forecasts, y, weights, best.x, n_members)
         return cls(parameters), best.fun
+
+    def judge(self, forecasts: Array, y: Array) -> tuple[Array, Array]:
+        """Return each row's calibrated log-density, and its residual from the mean."""
+        parts = _Decomposition.of(forecasts)
+        return parts.log_density_and_gradients(self.parameters, y)[0], y - parts.mean
 
     def __call__(self, forecasts: Array) -> Array:
         """Return the log-weights, locations, log-scales and degrees of freedom.

@@ -8,21 +8,21 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._gsm.conditioning.distribution import ConditionalDistribution
-from .._gsm.conditioning.terms import StudentTerms
-from .._utils.estimators import unfitted_on_error
-from .._utils.memory import fits_in_memory
-from .._utils.parallel import fill_blocks
-from .._utils.types import Array, RandomStateLike
-from .._utils.validation import (
-    check_frequency_weights,
-    check_observed,
-    check_rows,
+from ..._gsm.conditioning.distribution import ConditionalDistribution
+from ..._utils.estimators import unfitted_on_error
+from ..._utils.parallel import fill_blocks
+from ..._utils.types import Array, RandomStateLike
+from ..._utils.validation import (
+    draw_seed,
     missing_as_nan,
 )
-from .base import BaseEnsemble
+from ..base import BaseEnsemble
+from ..links import LinearLink
+from ..predictive import LinkedDistribution, empty_terms
+from ..student_mixture import mean_of_members
+from ..table import merge_rows
 from .calibration import MAX_TERMS, forecast
-from .student_mixture import mean_of_members
+from .coordinates import choose_coordinates
 from .validation import RegressionValidation
 
 # A block of rows becomes many times larger as terms, so the blocks are made smaller.
@@ -33,19 +33,21 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
     """A regressor that predicts a whole distribution, and needs no tuning.
 
     The noise may vary with the features, and may be skewed, heavy-tailed or have
-    several modes. Features may be missing, in ``fit`` and in prediction.
+    several modes. Predictions keep to the target's sign, step and exact zeros. Features
+    may be missing, and a DataFrame may have text, categories, dates and durations.
 
     The features and the target are modelled together, by a mixture of Student
     distributions. Given the features, each component is a linear regression, and its
     weight is its posterior probability. Several such mixtures are averaged. Each starts
     from a random tree, and is fitted by EM to three quarters of the rows. The rows that
-    were left out choose the number of components, and calibrate the distribution.
+    were left out choose the number of components, and calibrate the distribution. They
+    also choose whether the columns are modelled as they stand, or as normal scores.
 
     Parameters
     ----------
     n_components : "auto" or int, default="auto"
-        The most components that each mixture may have. With 1, the regression is
-        linear. ``"auto"`` chooses up to 64, by the likelihood of held-out rows.
+        The most components that each mixture may have. With 1, the regression is linear
+        in the columns or their scores. ``"auto"`` chooses up to 64, on held-out rows.
     n_estimators : int, default=12
         The number of mixtures that are averaged, which is at least 4.
     n_jobs : int, default=None
@@ -132,20 +134,18 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
             The fitted estimator.
         """
         n_components = self._check_parameters()
-        if y is not None:  # Objects are converted first, so that NaN is found in them.
-            y = check_array(
-                missing_as_nan(y), ensure_2d=False, dtype=np.float64, input_name="y"
-            )
-        rows, target = validate_data(
-            self, missing_as_nan(X), y, dtype=np.float64, ensure_all_finite="allow-nan"
-        )
-        weights = check_frequency_weights(sample_weight, len(rows))
-        check_observed(self, rows, weights)
-        ensembles = self._ensembles(np.c_[rows, target], weights, has_target=True)
+        target = validate_data(self, y=_as_floats(y), reset=False, y_numeric=True)
+        rows, weights = self._read_training_rows(X, sample_weight, target)
+        rows, weights = merge_rows(np.c_[rows, target], weights)
+        seed = draw_seed(self.random_state)
+        coordinates = choose_coordinates(rows, weights, n_components, seed, self.n_jobs)
+        ensembles = self._ensembles(coordinates.table, seed)
         validation = RegressionValidation(ensembles)
         members, calibration = ensembles.search(n_components, validation.evaluate)
         self._store(members)
         self._calibrations = validation.by_completeness(members, calibration)
+        self._link = coordinates.link(self._terms)
+        self._coordinates = coordinates.without_rows()
         return self
 
     def predict(
@@ -171,17 +171,16 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
         rows = self._standardize(X)
 
         def moments(block: Array) -> Array:
-            if not return_std:
-                return mean_of_members(self._members, block)[:, -1:]
-            distribution = _distribution(self._terms(block), None)
-            return np.c_[distribution.mean(), distribution.std()]
+            if isinstance(self._link, LinearLink) and not return_std:
+                # The calibration doesn't change the mean, so it needn't be applied.
+                means = mean_of_members(self._members, block)[:, -1:]
+                return self._link.unrounded(means).clip(*self._link.bounds)
+            found = LinkedDistribution(self._terms(block), self._link, None)
+            return np.c_[found.mean(), found.std() if return_std else block[:, :0]]
 
         out = np.empty((len(rows), 1 + bool(return_std)))
         fill_blocks(out, moments, rows, self.n_jobs, n_copies=_N_COPIES)
-        if not return_std:
-            target = self._scaling.columns[-1]
-            return target.center + target.scale * out[:, 0]
-        return out[:, 0], out[:, 1]
+        return (out[:, 0], out[:, 1]) if return_std else out[:, 0]
 
     def predict_distribution(self, X: ArrayLike) -> ConditionalDistribution:
         """Predict the target's distribution in each row.
@@ -199,19 +198,15 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
             ``interval`` and ``rvs``. It takes about 2 kB per row.
         """
         rows = self._standardize(X)
-        shape = len(rows), 4, len(self._members) * min(self.n_components_, MAX_TERMS)
-        if not fits_in_memory(8 * np.prod(shape, dtype=float)):
-            raise ValueError(
-                f"The distributions of {len(rows):,} rows wouldn't fit in memory. Pass "
-                "the rows in parts."
-            )
-        terms = fill_blocks(np.empty(shape), self._terms, rows, self.n_jobs, _N_COPIES)
-        return _distribution(terms, self.n_jobs)
+        n_terms = len(self._members) * min(self.n_components_, MAX_TERMS)
+        terms = empty_terms(len(rows), n_terms)
+        fill_blocks(terms, self._terms, rows, self.n_jobs, _N_COPIES)
+        return LinkedDistribution(terms, self._link, self.n_jobs)
 
     def _standardize(self, X: ArrayLike) -> Array:
         """Validate the features, and return standardized rows with a missing target."""
-        rows = check_rows(self, X)
-        return self._scaling(np.c_[rows, np.full(len(rows), np.nan)])
+        rows = self._read_rows(X)
+        return self._coordinates(np.c_[rows, np.full(len(rows), np.nan)])
 
     def _terms(self, X: Array) -> Array:
         """Return log-weights, locations, scales and df, as (n_rows, 4, n_terms)."""
@@ -222,13 +217,14 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
         for kind, calibration in enumerate(self._calibrations):
             rows = is_incomplete == kind
             terms[..., rows] = calibration(raw[..., rows])
-        target = self._scaling.columns[-1]
-        terms[1] = target.center + target.scale * terms[1]
-        terms[2] = target.scale * np.exp(terms[2])
+        terms[2] = np.exp(terms[2])
         return terms.transpose(2, 0, 1)
 
 
-def _distribution(terms: Array, n_jobs: int | None) -> ConditionalDistribution:
-    log_weights, locations, scales, df = terms.swapaxes(0, 1)
-    students = StudentTerms(log_weights, locations, scales, df[:, :1])
-    return ConditionalDistribution([students], n_jobs)
+def _as_floats(y: ArrayLike) -> Array | None:
+    """Convert objects to floats, so that the check of the target finds their NaN."""
+    if y is None:
+        return None
+    return check_array(
+        missing_as_nan(y), ensure_2d=False, dtype=np.float64, input_name="y"
+    )

@@ -1,0 +1,331 @@
+"""The columns of a DataFrame as floats, and floats as those columns again.
+
+A column's type decides what it means, and its values never do. Numbers, booleans and
+decimals stay as they are. Dates and durations become seconds. Text and categories
+become the codes 0, 1, 2 and so on, in an order that puts similar levels side by side.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+
+from .._utils.types import Array
+
+Series = nw.Series[Any]
+
+# A column with up to this many levels is a category, however few its rows are.
+_FEW_LEVELS = 10
+# Only the commonest levels of one category help to order the levels of another.
+_LEVELS_COMPARED = 30
+# A new level can get this multiple of the number of levels as its code.
+_CODE_OF_NEW_LEVEL = 10
+_SECOND = np.timedelta64(1, "s")
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A column of numbers, booleans or decimals. ``example`` has one value at most."""
+
+    example: Series
+
+    def encode(self, column: Series, rare: float) -> Array:
+        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+            column = column.cast(nw.Float64)
+            return np.asarray(column.fill_null(np.nan).to_numpy(), np.float64)
+        values, is_null = _as_objects(column)
+        if not all(isinstance(v, Real | Decimal | np.bool_) for v in values[~is_null]):
+            raise ValueError(f"Column {column.name!r} must hold numbers, as in fit.")
+        return np.where(is_null, np.nan, values).astype(np.float64)
+
+    def decode(self, x: Array) -> Series:
+        """Return the nearest values that the column's type can hold."""
+        dtype, values = self.example.dtype, x
+        if dtype.is_integer():
+            limits = np.iinfo(self.example.to_numpy().dtype)
+            # The largest integer of 64 bits would be rounded up, and overflow.
+            largest = np.nextafter(limits.max + 1.0, 0)
+            values = np.rint(x).clip(limits.min, largest).astype(limits.dtype)
+        elif any(isinstance(v, bool) for v in self.example.to_list()):
+            values = x > 0.5
+        elif any(isinstance(v, Decimal) for v in self.example.to_list()):
+            values = np.array([Decimal(str(v)) for v in x.tolist()])
+        return _like(self.example, values.tolist() if dtype == nw.Decimal else values)
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """A column of dates or durations. ``example`` has one value at most."""
+
+    example: Series
+
+    def encode(self, column: Series, rare: float) -> Array:
+        origin = np.zeros((), _as_times(self.example).dtype)
+        if column.is_null().all():
+            return np.full(len(column), np.nan)
+        if not isinstance(_kind_of(column), Times):
+            raise ValueError(f"Column {column.name!r} must hold times, as in fit.")
+        return (_as_times(column) - origin) / _SECOND
+
+    def decode(self, x: Array) -> Series:
+        dtype = _as_times(self.example).dtype
+        unit = float(np.diff(np.arange(2).view(dtype))[0] / _SECOND)
+        # Whole seconds are converted apart from the rest, so that they stay exact.
+        seconds = np.floor(x) if unit < 1 else np.zeros(len(x))
+        limit = 2.0**62 * min(unit, 1)
+        ticks = np.rint((x - seconds) / unit).astype(np.int64)
+        ticks += seconds.clip(-limit, limit).astype(np.int64) * round(1 / unit)
+        return _like(self.example, ticks.view(dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """A column of text or categories, whose codes are positions in ``levels``.
+
+    The chance that a new row has a new level is estimated by the share of the rows
+    whose level occurs only once (Good, 1953).
+    """
+
+    levels: Series
+    chance_of_new: float
+
+    def encode(self, column: Series, rare: float) -> Array:
+        codes = {level: float(i) for i, level in enumerate(self.levels.to_list())}
+        is_rare = self.chance_of_new < rare
+        of_new = _CODE_OF_NEW_LEVEL * len(codes) if is_rare else np.nan
+        values, is_null = _as_objects(column)
+        x = np.full(len(values), np.nan)
+        x[~is_null] = [codes.get(value, of_new) for value in values[~is_null]]
+        return x
+
+    def decode(self, x: Array) -> Series:
+        return self.levels[np.rint(x).clip(0, len(self.levels) - 1).astype(int)]
+
+
+Kind = Numbers | Times | Category
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The name and the kind of each column. Both are empty for an array."""
+
+    names: Sequence[str] = ()
+    kinds: Sequence[Kind] = ()
+    is_numeric: bool = True
+
+    @classmethod
+    def of(cls, X: ArrayLike) -> Self:
+        """Read the types. The levels of a category are in the order that they occur."""
+        if (frame := as_frame(X)) is None:
+            return cls()
+        kinds = [_kind_of(frame.get_column(name)) for name in frame.columns]
+        is_numeric = all(isinstance(kind, Numbers) for kind in kinds)
+        return cls(frame.columns, kinds, is_numeric)
+
+    @property
+    def is_category(self) -> Array:
+        return np.array([isinstance(kind, Category) for kind in self.kinds], bool)
+
+    def levels(self, position: int) -> list[object]:
+        """Return a category's levels by their codes, and none for any other column."""
+        kind = self.kinds[position] if self.kinds else None
+        return kind.levels.to_list() if isinstance(kind, Category) else []
+
+    def encode(self, X: ArrayLike, rare: float = 0) -> ArrayLike:
+        """Return a table of numbers alone, with the names that ``X`` has.
+
+        A level that ``fit`` never saw gets a remote code if the chance of that is below
+        ``rare``. Otherwise it is missing.
+        """
+        frame = as_frame(X)
+        if frame is None and not self.is_numeric:
+            raise ValueError(
+                "The model was fitted to a DataFrame with columns that aren't numbers. "
+                "Pass a DataFrame with the same columns."
+            )
+        if frame is None or self.is_numeric:
+            return X
+        kinds = dict(zip(self.names, self.kinds, strict=True))
+        # A column with another name is left for scikit-learn's check of the names.
+        columns = {
+            name: kinds[name].encode(frame.get_column(name), rare)
+            if name in kinds
+            else np.zeros(len(frame))
+            for name in frame.columns
+        }
+        return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+    def encode_value(self, position: int, value: object) -> float:
+        """Return the number for one value of a column, or NaN for an unknown level."""
+        if self.is_numeric:
+            return float(value)  # type: ignore[arg-type]
+        kind = self.kinds[position]
+        example = kind.levels if isinstance(kind, Category) else kind.example
+        column = nw.new_series(example.name, [value], backend=example.implementation)
+        return float(kind.encode(column, 0)[0])
+
+    def decode(self, rows: Array) -> ArrayLike:
+        """Return rows of floats in the form that ``fit`` was given."""
+        if not self.kinds:
+            return rows
+        pairs = zip(self.kinds, rows.T, strict=True)
+        frames = [nw.maybe_reset_index(k.decode(x).to_frame()) for k, x in pairs]
+        return nw.concat(frames, how="horizontal").to_native()
+
+    def fill(self, X: ArrayLike, rows: Array) -> ArrayLike:
+        """Return ``X`` with the values of ``rows`` where it has none.
+
+        A DataFrame stays one, with its index. A column that has no value at all can't
+        show its type, and takes the one that it had in ``fit``.
+        """
+        if (frame := as_frame(X)) is None:
+            return rows
+        missing = np.isnan(np.asarray(self.encode(X, rare=np.inf), np.float64))
+        kinds, columns = self.kinds or Schema.of(X).kinds, []
+        for j in np.flatnonzero(missing.any(axis=0)).tolist():
+            column, is_missing = frame[:, j], missing[:, j]
+            values = kinds[j].decode(rows[is_missing, j]).alias(column.name)
+            if not is_missing.all():
+                values = _interleave(column.filter(~is_missing), values, is_missing)
+            columns.append(values)
+        filled = nw.maybe_reset_index(frame).with_columns(
+            *map(nw.maybe_reset_index, columns)
+        )
+        if (index := nw.maybe_get_index(frame)) is not None:
+            return filled.to_native().set_axis(index)
+        return filled.to_native()
+
+    def with_ordered_levels(
+        self, rows: Array, weights: Array, target: Array | None
+    ) -> tuple[Self, Array]:
+        """Order each category's levels, and return the rows with their new codes.
+
+        With a target, the levels follow its mean rank (Fisher, 1958). Otherwise they
+        follow the first principal axis of their means of all the other columns, as in
+        correspondence analysis. Neither depends on the names or the order of levels.
+        """
+        if not self.is_category.any():
+            return self, rows
+        parts = list(map(_summaries, rows.T, self.is_category))
+        kinds, rows = list(self.kinds), rows.copy()
+        for j, kind in enumerate(kinds):
+            if isinstance(kind, Category):
+                others = np.hstack([0 * parts[j], *parts[:j], *parts[j + 1 :]])
+                others = others if target is None else _summaries(target, False)
+                is_seen = ~np.isnan(rows[:, j])
+                codes = rows[is_seen, j].astype(int)
+                order = _order_levels(codes, weights[is_seen], others[is_seen])
+                kinds[j] = replace(kind, levels=kind.levels[order])
+                positions = np.full(len(kind.levels), np.nan)
+                positions[order] = np.arange(len(order))
+                rows[is_seen, j] = positions[codes]
+        return replace(self, kinds=kinds), rows
+
+
+def as_frame(X: ArrayLike) -> nw.DataFrame[Any] | None:
+    """Return narwhals' view of a DataFrame, or None for anything else."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _kind_of(column: Series) -> Kind:
+    """Read a column's type, or for pandas' objects the types of its values."""
+    observed = column.drop_nulls()
+    if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+        return Numbers(observed[:1])
+    if column.dtype.is_temporal() and column.dtype != nw.Time:
+        return Times(observed[:1])
+    values = observed.to_list()
+    if column.dtype == nw.Object or not values:
+        if all(isinstance(v, Real | Decimal | np.bool_) for v in values):
+            return Numbers(observed[:1])
+        if all(isinstance(v, date | timedelta) for v in values):
+            return Times(observed[:1])
+    _, first, counts = np.unique(
+        np.array(list(map(repr, values))), return_index=True, return_counts=True
+    )
+    chance_of_new = np.sum(counts == 1) / len(values)
+    if len(first) > _FEW_LEVELS and chance_of_new > 0.5:
+        raise ValueError(
+            f"Column {column.name!r} has {len(first):,} different values in "
+            f"{len(values):,} rows, as names and identifiers do. Drop the column, or "
+            "convert it to numbers or dates."
+        )
+    return Category(observed[np.sort(first)], chance_of_new)
+
+
+def _as_objects(column: Series) -> tuple[Array, Array]:
+    """Return the values as Python objects, and a mask of those that are missing."""
+    values = np.fromiter(column.to_list(), object, len(column))
+    return values, np.asarray(column.is_null().to_numpy(), bool)
+
+
+def _as_times(column: Series) -> Array:
+    """Return NumPy's dates or durations, in UTC if the column has a time zone."""
+    if getattr(column.dtype, "time_zone", None):
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if column.dtype.is_temporal():
+        return column.to_numpy()
+    values, is_null = _as_objects(column)
+    is_duration = any(isinstance(value, timedelta) for value in values)
+    values[is_null] = None
+    return values.astype("m8" if is_duration else "M8")
+
+
+def _like(example: Series, values: ArrayLike) -> Series:
+    """Return a column with the name and exactly the type of ``example``."""
+    column = nw.new_series(example.name, values, backend=example.implementation)
+    if zone := getattr(example.dtype, "time_zone", None):
+        column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    if not example.implementation.is_pandas():
+        return column.cast(example.dtype)
+    # One type of narwhals stands for several of pandas, such as int64 and Int64.
+    native, dtype = column.to_native(), example.to_native().dtype
+    if example.dtype == nw.Object:
+        native = type(native)(np.asarray(values).astype(object), name=example.name)
+    return nw.from_native(native.astype(dtype), series_only=True)
+
+
+def _interleave(observed: Series, filled: Series, is_filled: Array) -> Series:
+    """Merge two parts of a column, in a type that holds both."""
+    parts = [part.to_frame().to_native() for part in (observed, filled)]
+    library = nw.get_native_namespace(observed)
+    options = {"how": "vertical_relaxed"} if observed.implementation.is_polars() else {}
+    joined = library.concat(parts, **options)
+    positions = np.argsort(is_filled, kind="stable").argsort()
+    return nw.from_native(joined, eager_only=True)[positions, 0]
+
+
+def _summaries(x: Array, is_category: bool) -> Array:
+    """Return a column's standardized ranks, or the indicators of its common levels."""
+    if is_category:
+        counts = np.bincount(x[~np.isnan(x)].astype(int))
+        common = np.argsort(-counts, kind="stable")[:_LEVELS_COMPARED]
+        return (x[:, None] == common) / np.sqrt(counts[common] / len(x) + 1e-12)
+    ranks = rankdata(x, nan_policy="omit")
+    ranks = np.nan_to_num(ranks - np.nanmean(ranks))
+    return ranks[:, None] / (ranks.std() or 1)
+
+
+def _order_levels(codes: Array, weights: Array, others: Array) -> Array:
+    """Sort the levels that have any weight along the principal axis of their means.
+
+    Each mean is shrunk by one row, so that a rare level doesn't land at an end. Of the
+    axis's two directions, the one that puts the commonest level low is taken.
+    """
+    counts = np.bincount(codes, weights)
+    centered = others - np.average(others, axis=0, weights=weights)
+    sums = np.column_stack([np.bincount(codes, weights * x) for x in centered.T])
+    means = sums / (counts[:, None] + 1)
+    axis = np.linalg.svd(np.sqrt(counts)[:, None] * means, full_matrices=False)[2][0]
+    positions = (means @ axis).round(9)
+    positions *= -np.sign(positions[counts.argmax()]) or 1
+    order = np.lexsort((-counts, positions))
+    return order[counts[order] > 0]
