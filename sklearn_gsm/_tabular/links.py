@@ -25,9 +25,11 @@ _EDGES = np.r_[-1e4, np.sinh(np.linspace(-2.4, 2.4, 25)), 1e4]
 # A term with less weight than this is left out of the moments.
 _NEGLIGIBLE_WEIGHT = 1e-4
 # The number of steps of the function that stands in for a link in the moments.
-_N_STEPS = 8192
+_N_STEPS = 2**14
 # A margin's quantiles are accurate up to this logit, which is a probability of 1e-11.
 _LAST_LOGIT = 25
+# A continuous column of one sign goes down to this fraction of its least value.
+_LEAST_FRACTION = 1e-3
 
 
 class Link(ABC):
@@ -73,19 +75,26 @@ class LinearLink(Link):
     def center(self) -> float:
         return self.column.center
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[float, float]:
-        return self.column.bounds
+        """A column of one sign that never reaches zero stays off it."""
+        ends, bounds = np.array(self.column.ends), np.array(self.column.bounds)
+        nearest = ends * _LEAST_FRACTION
+        if lattice := self.column.lattice:
+            n_steps = np.floor(np.abs(ends) / lattice.step - 0.01).clip(0)
+            nearest = lattice.nearest(ends - np.sign(ends) * n_steps * lattice.step)
+        low, high = np.where(bounds == 0, nearest, bounds)
+        return low, high
 
     def unrounded(self, latent: Array) -> Array:
         return self.center + self.column.scale * latent
 
     def values(self, latent: Array) -> Array:
         x, lattice = self.unrounded(latent), self.column.lattice
-        return (lattice.nearest(x) if lattice else x).clip(*self.column.bounds)
+        return (lattice.nearest(x) if lattice else x).clip(*self.bounds)
 
     def at_most(self, x: Array) -> Array:
-        (low, high), lattice, edges = self.column.bounds, self.column.lattice, x
+        (low, high), lattice, edges = self.bounds, self.column.lattice, x
         if lattice:  # A value that is a float's error short of a point counts as it.
             edges = lattice.nearest(x - lattice.step * 0.499999) + lattice.step / 2
         edges = np.where(x < low, -np.inf, np.where(x >= high, np.inf, edges))
@@ -96,15 +105,12 @@ class LinearLink(Link):
         column = self.column
         if not column.lattice:
             latent = (x - self.center) / column.scale
-            upper = latent + MIN_WIDTH * (1 + np.abs(latent))
-            return (
-                2 * latent - upper,
-                upper,
-                np.log(2 * (upper - latent) * column.scale),
-            )
+            widths = MIN_WIDTH * (1 + np.abs(latent))
+            lower, upper = latent - widths / 2, latent + widths / 2
+            return lower, upper, np.log((upper - lower) * column.scale)
         points, step = column.lattice.nearest(x), column.lattice.step
         ends = np.add.outer([-step / 2, step / 2], points - self.center) / column.scale
-        is_at_bound = np.abs(np.subtract.outer(column.bounds, points)) < step / 2
+        is_at_bound = np.abs(np.subtract.outer(self.bounds, points)) < step / 2
         lower, upper = np.where(is_at_bound, [[-np.inf], [np.inf]], ends)
         return lower, upper, np.full(len(x), np.log(step))
 
@@ -180,10 +186,10 @@ class QuantileLink(Link):
     def _steps(self) -> tuple[tuple[float, float], Array, Array]:
         """An even grid's start and step, and the two powers' sums and values on it.
 
-        The rows say nothing of the outermost ``1 / (2 n_rows)`` of the margin, where a
+        The rows say nothing of the outermost ``1 / (20 n_rows)`` of the margin, where a
         fitted power law could have any mean. So the link is held constant there.
         """
-        low, high = self._to_latent(np.log(2 * self.n_rows) * np.array([-1, 1]))
+        low, high = self._to_latent(np.log(20 * self.n_rows) * np.array([-1, 1]))
         middles, step = np.linspace(low, high, _N_STEPS, retstep=True)
         values = (self.values(middles) - self.center) ** np.array([[1], [2]])
         return (low - step / 2, step), values.cumsum(axis=1) - values, values

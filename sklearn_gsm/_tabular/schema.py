@@ -47,16 +47,16 @@ class Numbers:
 
     def decode(self, x: Array) -> Series:
         """Return the nearest values that the column's type can hold."""
-        dtype, values = self.example.dtype, x
-        if dtype.is_integer():
-            limits = np.iinfo(self.example.to_numpy().dtype)
+        dtype, values, [first] = self.example.dtype, x, self.example.to_list() or [0.0]
+        if isinstance(first, bool | np.bool_):
+            values = x > 0.5
+        elif isinstance(first, Decimal):
+            values = np.array([Decimal(str(v)) for v in x.tolist()])
+        elif dtype.is_integer():
+            limits = np.iinfo("int64" if dtype == nw.Int128 else str(dtype).lower())
             # The largest integer of 64 bits would be rounded up, and overflow.
             largest = np.nextafter(limits.max + 1.0, 0)
             values = np.rint(x).clip(limits.min, largest).astype(limits.dtype)
-        elif any(isinstance(v, bool) for v in self.example.to_list()):
-            values = x > 0.5
-        elif any(isinstance(v, Decimal) for v in self.example.to_list()):
-            values = np.array([Decimal(str(v)) for v in x.tolist()])
         return _like(self.example, values.tolist() if dtype == nw.Decimal else values)
 
 
@@ -152,13 +152,14 @@ class Schema:
             )
         if frame is None or self.is_numeric:
             return X
-        kinds = dict(zip(self.names, self.kinds, strict=True))
-        # A column with another name is left for scikit-learn's check of the names.
+        if frame.columns != self.names:
+            raise ValueError(
+                "The feature names should match those that were passed during fit, in "
+                f"the same order. Expected {self.names}; got {frame.columns}."
+            )
         columns = {
-            name: kinds[name].encode(frame.get_column(name), rare)
-            if name in kinds
-            else np.zeros(len(frame))
-            for name in frame.columns
+            name: kind.encode(frame.get_column(name), rare)
+            for name, kind in zip(self.names, self.kinds, strict=True)
         }
         return nw.from_dict(columns, backend=frame.implementation).to_native()
 
@@ -187,11 +188,14 @@ class Schema:
         """
         if (frame := as_frame(X)) is None:
             return rows
-        missing = np.isnan(np.asarray(self.encode(X, rare=np.inf), np.float64))
-        kinds, columns = self.kinds or Schema.of(X).kinds, []
-        for j in np.flatnonzero(missing.any(axis=0)).tolist():
-            column, is_missing = frame[:, j], missing[:, j]
-            values = kinds[j].decode(rows[is_missing, j]).alias(column.name)
+        columns = []
+        for j, kind in enumerate(self.kinds or Schema.of(X).kinds):
+            column = frame[:, j]
+            if not (is_missing := np.isnan(kind.encode(column, np.inf))).any():
+                continue
+            values = kind.decode(rows[is_missing, j]).alias(column.name)
+            if values.implementation != frame.implementation:
+                values = _like(column, values.to_list())
             if not is_missing.all():
                 values = _interleave(column.filter(~is_missing), values, is_missing)
             columns.append(values)

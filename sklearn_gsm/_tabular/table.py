@@ -1,7 +1,7 @@
 """The training rows in standard units, and what is discrete about their columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -65,7 +65,7 @@ class Column:
     def of(cls, x: Array, weights: Array) -> Self:
         [column] = describe_columns(x[:, None], weights)
         if column.is_constant:
-            return cls.constant(column.center)
+            return replace(cls.constant(column.center), lattice=column.lattice)
         scale, ends = column.scale, (column.values[0], column.values[-1])
         resolution = max(column.step / scale, _ATOM_WIDTH * bool(column.atoms))
         return cls(

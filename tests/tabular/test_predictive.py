@@ -40,7 +40,7 @@ def test_the_predictions_average_to_the_column(table, predict):
     X, y = table
     found = predict(X)
     assert found.mean().mean() == pytest.approx(y.mean(), rel=0.1, abs=0.03 * y.std())
-    assert stats.ks_2samp(found.rvs(random_state=0), y).statistic < 0.04
+    assert stats.ks_2samp(found.rvs(random_state=0), y, method="asymp").statistic < 0.04
 
 
 def test_quantiles_and_draws_are_possible_values(table, predict):
@@ -49,7 +49,7 @@ def test_quantiles_and_draws_are_possible_values(table, predict):
     levels = np.array([[1e-6], [0.05], [0.5], [0.95]])
     for values in found.ppf(levels), found.isf(levels), found.rvs((9, 101), 0):
         assert np.isfinite(values).all()
-        assert y.min() < 0 or values.min() >= 0
+        assert np.sign(values.min()) >= np.sign(y.min())
         assert (y % 1).any() or not (values % 1).any()
     assert (found.cdf(found.ppf(levels)) > 0.999 * levels).all()
     assert (found.ppf(0) == -np.inf).all() == (y.min() < 0)

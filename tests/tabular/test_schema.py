@@ -151,3 +151,23 @@ def test_a_missing_date_is_missing_even_if_all_columns_are_dates():
 def test_the_estimators_of_numbers_refuse_other_columns_by_name(kind, library, name):
     with pytest.raises((ValueError, TypeError), match=f"Column '{name}' holds"):
         kind().fit(make_frame(library, 0.1)[[name]])
+
+
+def test_nullable_numbers_are_imputed_as_frames():
+    frame = make_frame(pd, 0.1)[["size", "count", "flag"]]
+    [filled] = GSMImputer(random_state=0).fit(frame).draw_imputations(frame, 1)
+    assert_same_types(filled, frame)
+    assert not filled.isna().any(axis=None)
+
+
+def test_columns_with_numbers_for_names_cannot_be_swapped():
+    frame = make_frame(pd)[["size", "zip"]].set_axis([0, 1], axis=1)
+    with pytest.raises(ValueError, match="feature names"):
+        results(GSMRegressor, frame, frame[[1, 0]])
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(pd, pl), (pl, pd)])
+def test_an_imputer_fills_a_frame_of_the_other_library(fitted, given):
+    imputer = GSMImputer(random_state=0).fit(make_frame(fitted)[["size", "zip"]])
+    holes = given.DataFrame({"size": [3.0, 9.0], "zip": ["02139", None]})
+    assert list(imputer.transform(holes)["zip"]) == ["02139", "94110"]

@@ -22,7 +22,7 @@ from ..predictive import LinkedDistribution, empty_terms
 from ..student_mixture import mean_of_members
 from ..table import merge_rows
 from .calibration import MAX_TERMS, forecast
-from .coordinates import choose_coordinates
+from .choice import choose_coordinates
 from .validation import RegressionValidation
 
 # A block of rows becomes many times larger as terms, so the blocks are made smaller.
@@ -145,7 +145,7 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
         self._store(members)
         self._calibrations = validation.by_completeness(members, calibration)
         self._link = coordinates.link(self._terms)
-        self._coordinates = coordinates.without_rows()
+        self._coordinates = coordinates.subset(np.zeros(0, int))
         return self
 
     def predict(
