@@ -55,22 +55,24 @@ def tables(data: Path) -> Iterator[tuple[str, np.ndarray, int]]:
 
 
 def compare(X: np.ndarray, k: int, seed: int) -> list[float]:
-    """Return the peer's time, ours, and our held-out score less the peer's."""
+    """Return the peer's time, and for each shrinkage our time and our gain in score."""
     train, test = np.array_split(np.random.default_rng(seed).permutation(X), 2)
     peer = EMStudentMixture(k, fixed_df=False, random_state=seed)
-    ours = GSMDensity("student", k, random_state=seed)
+    ours = [
+        GSMDensity("student", k, shrinkage=shrinkage, random_state=seed)
+        for shrinkage in (None, "auto")
+    ]
     with threadpool_limits(1):
-        times = best_times(partial(peer.fit, train), partial(ours.fit, train), rounds=3)
-    return [*times, ours.score(test) - peer.score(test)]
+        times = best_times(*(partial(m.fit, train) for m in (peer, *ours)), rounds=3)
+    return [*times, *(model.score(test) - peer.score(test) for model in ours)]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds tables/ and uci/")
-    print_header(
-        "Table", "Size", "Components", "studenttmixture", "GSMDensity", "Nats gained"
-    )
+    names = "studenttmixture", "`shrinkage=None`", "The default"
+    print_header("Table", "Size", "Components", *names)
     for name, X, k in tables(parser.parse_args().data):
-        peer, ours, gain = np.mean([compare(X, k, seed) for seed in range(3)], axis=0)
-        size = f"{len(X) // 2:,} x {X.shape[1]}"
-        print_row(name, size, k, ms(peer), against(peer, ours), f"{gain:+.3f}")
+        peer, *ours = np.mean([compare(X, k, seed) for seed in range(3)], axis=0)
+        cells = (f"{against(peer, ours[i])}, {ours[i + 2]:+.3f}" for i in (0, 1))
+        print_row(name, f"{len(X) // 2:,} x {X.shape[1]}", k, ms(peer), *cells)

@@ -100,14 +100,16 @@ def run_em_with_restarts(
     """Run EM, and restart the components that end up too small while that helps.
 
     A component is too small if it has too few rows to determine a scatter, and less
-    than a quarter of the average number. A large one is split to take its place.
+    than a quarter of the average number. A large one is split to take its place. But if
+    the rows are few and most components are too small, there are just too many.
     """
     best = run_em(rows, start, settings)
     for _ in range(_MAX_RESTARTS):
         counts = best.mixture.weights * rows.total_weight
         enough, order = min(start.n_features + 1, counts.mean() / 4), np.argsort(counts)
         too_small = order[: min(np.sum(counts < enough), len(counts) // 2)]
-        if not len(too_small):
+        is_hopeless = np.median(counts) < enough < start.n_features + 1
+        if is_hopeless or not len(too_small):
             break
         sample = rows.sample(SAMPLE_ROWS * len(counts), rng)
         pairs = np.c_[too_small, order[::-1][: len(too_small)]]
