@@ -281,10 +281,12 @@ def _check_numeric(table: object) -> None:
                 f"Column {name!r} holds dates or durations. Convert it to numbers, "
                 "such as days since a start, or drop it."
             )
-        if not (dtype.is_numeric() or dtype == nw.Boolean) and any(
-            isinstance(value, str) for value in frame.get_column(name).to_list()
-        ):
-            raise ValueError(
-                f"Column {name!r} holds text. Encode it as numbers or as indicators, "
-                "as scikit-learn's OrdinalEncoder and OneHotEncoder do, or drop it."
-            )
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            continue
+        for value in frame.get_column(name).to_list():
+            if isinstance(value, str):
+                raise ValueError(
+                    f"Column {name!r} holds text such as {value!r}. Encode it as "
+                    "numbers or as indicators, as scikit-learn's OrdinalEncoder and "
+                    "OneHotEncoder do, or drop it."
+                )
