@@ -20,7 +20,7 @@ from .table import Table
 
 # Far more than ever helps. They only keep a mistyped number from filling the memory.
 _MAX_COMPONENTS, _MAX_ESTIMATORS = 1024, 1024
-# The time of a fit grows with the cube of the columns, and is minutes at this many.
+# The time of a fit grows with the cube of the number of columns.
 _MAX_COLUMNS = 2000
 
 
@@ -43,10 +43,11 @@ class TableEstimator(AllowsMissingMixin, BaseEstimator):
         self, X: ArrayLike, sample_weight: ArrayLike | None, target: Array | None = None
     ) -> tuple[Array, Array]:
         """Learn the columns' types, and return rows of floats and their weights."""
-        if (d := (*getattr(X, "shape", ()), 0, 0)[1]) > _MAX_COLUMNS:
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) > 1 and shape[1] > _MAX_COLUMNS:
             raise ValueError(
                 f"{type(self).__name__} takes at most {_MAX_COLUMNS:,} columns; got "
-                f"{d:,}. Select some, or reduce them first, as PCA does."
+                f"{shape[1]:,}. Select some, or reduce them first, as PCA does."
             )
         schema = Schema.of(X)
         rows, given = check_training_rows(self, schema.encode(X), sample_weight)

@@ -200,7 +200,8 @@ class QuantileLink(Link):
 
 def _bins(df: Array) -> tuple[Array, Array]:
     """Return the masses, as (n_df, n_bins), and both ends of the uniform pieces."""
-    starts, widths = (np.outer(a, df**0) for a in (_EDGES[:-1], np.diff(_EDGES)))
-    log_masses, means, variances = truncated_student(starts, widths, df, df > 0)
+    edges, is_observed = np.tile(_EDGES[:, None], len(df)), np.ones(len(df), bool)
+    starts, widths = edges[:-1], np.diff(edges, axis=0)
+    log_masses, means, variances = truncated_student(starts, widths, df, is_observed)
     ends = means + np.multiply.outer([-1, 1], np.sqrt(3 * variances))
     return np.exp(log_masses).T, ends.mT

@@ -15,7 +15,7 @@ from .._utils.types import Array, RandomStateLike
 from .copula.levels import MAX_LOGIT
 from .links import Link
 
-# Over a cell whose logits differ by less than this, the density counts as constant.
+# The density counts as constant over a cell whose latent width and mass are below this.
 _NARROW = 1e-4
 # A shortfall is the mean of the quantiles at this many nodes of Gauss's rule.
 _N_NODES = 48

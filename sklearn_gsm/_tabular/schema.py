@@ -118,7 +118,6 @@ class Schema:
 
     names: Sequence[str] = ()
     kinds: Sequence[Kind] = ()
-    is_numeric: bool = True
 
     @classmethod
     def of(cls, X: ArrayLike) -> Self:
@@ -126,8 +125,11 @@ class Schema:
         if (frame := as_frame(X)) is None:
             return cls()
         kinds = [_kind_of(frame.get_column(name)) for name in frame.columns]
-        is_numeric = all(isinstance(kind, Numbers) for kind in kinds)
-        return cls(frame.columns, kinds, is_numeric)
+        return cls(frame.columns, kinds)
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(isinstance(kind, Numbers) for kind in self.kinds)
 
     @property
     def is_category(self) -> Array:
@@ -217,12 +219,17 @@ class Schema:
         """
         if not self.is_category.any():
             return self, rows
-        parts = list(map(_summaries, rows.T, self.is_category))
+        if target is None:
+            parts = list(map(_summaries, rows.T, self.is_category))
+        else:
+            others = _summaries(target, False)
         kinds, rows = list(self.kinds), rows.copy()
         for j, kind in enumerate(kinds):
             if isinstance(kind, Category):
-                others = np.hstack([0 * parts[j], *parts[:j], *parts[j + 1 :]])
-                others = others if target is None else _summaries(target, False)
+                if target is None:
+                    # Zeros stand for the column itself, which may be the only one.
+                    own = np.zeros_like(parts[j])
+                    others = np.hstack([own, *parts[:j], *parts[j + 1 :]])
                 is_seen = ~np.isnan(rows[:, j])
                 codes = rows[is_seen, j].astype(int)
                 order = _order_levels(codes, weights[is_seen], others[is_seen])

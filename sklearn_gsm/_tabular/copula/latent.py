@@ -141,7 +141,8 @@ class StudentCopula:
             for part in model(latent[members]):
                 rows, [r2] = members[part.group.rows], part.r2
                 chi2 = rng.chisquare(self.df + len(columns), len(rows))
-                errors = np.sqrt((self.df + r2) / chi2) * part.draw(0 * rows, rng)
+                gaussian = part.draw(np.zeros_like(rows), rng)
+                errors = np.sqrt((self.df + r2) / chi2) * gaussian
                 latent[rows, part.group.cells[0]] = part.locations[0] + errors
         return self.to_logits(latent.T)
 
