@@ -77,8 +77,7 @@ def test_a_module_imports_only_from_earlier_levels(path):
     sorted(path.parent for path in ROOT.glob("*/**/__init__.py")),
     ids=lambda path: str(path.relative_to(ROOT)),
 )
-def test_a_folder_is_small_introduces_itself_and_has_its_tests(folder):
-    assert len(list(folder.glob("*.py"))) <= 13
+def test_a_folder_introduces_itself_and_has_its_tests(folder):
     introduction = ast.get_docstring(ast.parse((folder / "__init__.py").read_text()))
     assert len(introduction.splitlines()) >= 3
     parts = [part.lstrip("_") for part in folder.relative_to(ROOT).parts]

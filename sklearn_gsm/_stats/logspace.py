@@ -54,8 +54,10 @@ def softplus(x: Array) -> Array:
     return np.maximum(np.log1p(np.exp(np.minimum(x, 40))), x)
 
 
-def draw_classes(probabilities: Array, rng: np.random.RandomState) -> Array:
+def draw_classes(
+    probabilities: Array, rng: np.random.RandomState | np.random.Generator
+) -> Array:
     """Draw one class for each row, from probabilities of shape (n_classes, n_rows)."""
     cumulative = np.cumsum(probabilities, axis=0)
-    levels = cumulative[-1] * rng.random_sample(probabilities.shape[1])
+    levels = cumulative[-1] * rng.random(probabilities.shape[1])
     return (cumulative[:-1] <= levels).sum(axis=0)

@@ -1,25 +1,23 @@
 """What the estimators of tables share: their input, and some of their parameters."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from .._utils.estimators import AllowsMissingMixin
-from .._utils.types import Array, RandomStateLike
+from .._utils.types import Array
 from .._utils.validation import (
-    check_common_parameters,
     check_count,
+    check_observed,
     check_rows,
     check_training_rows,
     weights_or_ones,
 )
-from .ensemble import N_FOLDS, Ensembles
 from .schema import Schema
-from .student_mixture import StudentMixture
-from .table import Table
 
-# Far more than ever helps. They only keep a mistyped number from filling the memory.
-_MAX_COMPONENTS, _MAX_ESTIMATORS = 1024, 1024
+# Far more than ever helps. It only keeps a mistyped number from filling the memory.
+_MAX_COMPONENTS = 1024
 # The time of a fit grows with the cube of the number of columns.
 _MAX_COLUMNS = 2000
 
@@ -39,6 +37,8 @@ def check_n_components(n_components: int | str) -> int | None:
 class TableEstimator(AllowsMissingMixin, BaseEstimator):
     """An estimator that takes DataFrames with columns of any type."""
 
+    _takes_empty_columns = False
+
     def _read_training_rows(
         self, X: ArrayLike, sample_weight: ArrayLike | None, target: Array | None = None
     ) -> tuple[Array, Array]:
@@ -50,37 +50,23 @@ class TableEstimator(AllowsMissingMixin, BaseEstimator):
                 f"{shape[1]:,}. Select some, or reduce them first, as PCA does."
             )
         schema = Schema.of(X)
-        rows, given = check_training_rows(self, schema.encode(X), sample_weight)
+        rows, given = check_training_rows(
+            self,
+            schema.encode(X),
+            sample_weight,
+            takes_empty_columns=self._takes_empty_columns,
+        )
         weights = weights_or_ones(given, len(rows))
         if target is not None:
             check_consistent_length(rows, target)
         self._schema, rows = schema.with_ordered_levels(rows, weights, target)
-        return rows, weights
+        # A column with no observed value is made constant, so that models leave it out.
+        self._is_empty = np.isnan(rows[weights > 0]).all(axis=0)
+        if self._is_empty.all():
+            check_observed(self, rows, weights)
+        return np.where(self._is_empty, 0, rows), weights
 
     def _read_rows(self, X: ArrayLike, rare: float = 0) -> Array:
         """Return floats. ``rare`` is as in ``Schema.encode``."""
         check_is_fitted(self)
         return check_rows(self, self._schema.encode(X, rare))
-
-
-class BaseEnsemble(TableEstimator):
-    """An estimator that is an ensemble of Student mixtures."""
-
-    n_components: int | str
-    n_estimators: int
-    n_jobs: int | None
-    random_state: RandomStateLike
-    verbose: bool
-
-    def _check_parameters(self) -> int | None:
-        """Return the number of components, or None if it is to be chosen."""
-        check_common_parameters(self)
-        check_count(self.n_estimators, "n_estimators", N_FOLDS, _MAX_ESTIMATORS)
-        return check_n_components(self.n_components)
-
-    def _ensembles(self, table: Table, seed: int) -> Ensembles:
-        return Ensembles(table, self.n_estimators, seed, self.n_jobs, self.verbose)
-
-    def _store(self, members: list[StudentMixture]) -> None:
-        self._members = members
-        self.n_components_ = max((len(member.weights) for member in members), default=1)

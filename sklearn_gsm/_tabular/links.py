@@ -13,11 +13,11 @@ import numpy as np
 
 from .._cdf.network import log_mass
 from .._gsm.conditioning.terms import StudentTerms
+from .._stats.columns import Column
 from .._utils.types import Array
 from .copula.levels import MIN_WIDTH, Levels
 from .copula.margin import Margin
 from .copula.rectangles import truncated_student
-from .table import Column
 
 # For its moments, a Student's t is divided into these bins. Each is replaced by the
 # uniform distribution that has its mass, mean and variance.
@@ -78,7 +78,9 @@ class LinearLink(Link):
     @cached_property
     def bounds(self) -> tuple[float, float]:
         """A column of one sign that never reaches zero stays off it."""
-        ends, bounds = np.array(self.column.ends), np.array(self.column.bounds)
+        ends, bounds = self.column.values[[0, -1]], np.array(self.column.bounds)
+        if len(self.column.values) <= 2:
+            return ends[0], ends[1]
         nearest = ends * _LEAST_FRACTION
         if lattice := self.column.lattice:
             n_steps = np.floor(np.abs(ends) / lattice.step - 0.01).clip(0)
@@ -88,6 +90,12 @@ class LinearLink(Link):
 
     def unrounded(self, latent: Array) -> Array:
         return self.center + self.column.scale * latent
+
+    def within_data(self, latent: Array) -> Array:
+        """Return unrounded values. One beyond a bound moves to that end of the data."""
+        x, (low, high) = self.unrounded(latent), self.bounds
+        x = np.where(x <= low, self.column.values[0], x)
+        return np.where(x >= high, self.column.values[-1], x)
 
     def values(self, latent: Array) -> Array:
         x, lattice = self.unrounded(latent), self.column.lattice

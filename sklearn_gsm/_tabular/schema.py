@@ -96,6 +96,10 @@ class Category:
     levels: Series
     chance_of_new: float
 
+    @property
+    def example(self) -> Series:
+        return self.levels[:1]
+
     def encode(self, column: Series, rare: float) -> Array:
         codes = {level: float(i) for i, level in enumerate(self.levels.to_list())}
         is_rare = self.chance_of_new < rare
@@ -106,6 +110,8 @@ class Category:
         return x
 
     def decode(self, x: Array) -> Series:
+        if not len(self.levels):
+            return _like(self.levels, np.full(len(x), None))
         return self.levels[np.rint(x).clip(0, len(self.levels) - 1).astype(int)]
 
 
@@ -140,6 +146,17 @@ class Schema:
         kind = self.kinds[position] if self.kinds else None
         return kind.levels.to_list() if isinstance(kind, Category) else []
 
+    def with_target(self, y: ArrayLike) -> Self:
+        """Append a column of floats, with the name of ``y`` if that is free."""
+        if not self.kinds:
+            return self
+        name = getattr(y, "name", None) or "y"
+        while name in self.names:
+            name = f"{name}_"
+        backend = self.kinds[0].example.implementation
+        column = Numbers(nw.new_series(name, [0.0], backend=backend))
+        return type(self)([*self.names, name], [*self.kinds, column])
+
     def encode(self, X: ArrayLike, rare: float = 0) -> ArrayLike:
         """Return a table of numbers alone, with the names that ``X`` has.
 
@@ -170,7 +187,7 @@ class Schema:
         if self.is_numeric:
             return float(value)  # type: ignore[arg-type]
         kind = self.kinds[position]
-        example = kind.levels if isinstance(kind, Category) else kind.example
+        example = kind.example
         column = nw.new_series(example.name, [value], backend=example.implementation)
         return float(kind.encode(column, 0)[0])
 
@@ -193,7 +210,8 @@ class Schema:
         columns = []
         for j, kind in enumerate(self.kinds or Schema.of(X).kinds):
             column = frame[:, j]
-            if not (is_missing := np.isnan(kind.encode(column, np.inf))).any():
+            is_missing = np.isnan(kind.encode(column, np.inf))
+            if not is_missing.any() or _has_no_levels(kind):
                 continue
             values = kind.decode(rows[is_missing, j]).alias(column.name)
             if values.implementation != frame.implementation:
@@ -231,6 +249,9 @@ class Schema:
                     own = np.zeros_like(parts[j])
                     others = np.hstack([own, *parts[:j], *parts[j + 1 :]])
                 is_seen = ~np.isnan(rows[:, j])
+                if not weights[is_seen].any():
+                    kinds[j] = replace(kind, levels=kind.levels[:0])
+                    continue
                 codes = rows[is_seen, j].astype(int)
                 order = _order_levels(codes, weights[is_seen], others[is_seen])
                 kinds[j] = replace(kind, levels=kind.levels[order])
@@ -253,8 +274,9 @@ def _kind_of(column: Series) -> Kind:
         return Numbers(observed[:1])
     if column.dtype.is_temporal() and column.dtype != nw.Time:
         return Times(observed[:1])
-    values = observed.to_list()
-    if column.dtype == nw.Object or not values:
+    if not (values := observed.to_list()):
+        return Category(observed, chance_of_new=1.0)
+    if column.dtype == nw.Object:
         if all(isinstance(v, Real | Decimal | np.bool_) for v in values):
             return Numbers(observed[:1])
         if all(isinstance(v, date | timedelta) for v in values):
@@ -270,6 +292,10 @@ def _kind_of(column: Series) -> Kind:
             "convert it to numbers or dates."
         )
     return Category(observed[np.sort(first)], chance_of_new)
+
+
+def _has_no_levels(kind: Kind) -> bool:
+    return isinstance(kind, Category) and not len(kind.levels)
 
 
 def _as_objects(column: Series) -> tuple[Array, Array]:

@@ -162,6 +162,7 @@ def check_training_rows(
     X: ArrayLike,
     sample_weight: ArrayLike | None,
     reset: bool = True,
+    takes_empty_columns: bool = False,
 ) -> tuple[Array, Array | None]:
     """Validate the arguments of ``fit``, and return the rows and their weights.
 
@@ -171,7 +172,7 @@ def check_training_rows(
     """
     rows = _validate_rows(estimator, X, reset=reset)
     weights = check_frequency_weights(sample_weight, len(rows))
-    if reset:
+    if reset and not takes_empty_columns:
         check_observed(estimator, rows, weights)
     return rows, weights
 

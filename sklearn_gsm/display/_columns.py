@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._tabular.table import Column
+from .._stats.columns import describe_columns
 from .._utils.meta import with_feature_names
 from .._utils.types import Array
 from .._utils.validation import check_columns, check_count, check_rows
@@ -200,7 +200,7 @@ def _edges(x: Array, n_bins: int) -> Array:
     low, high = x.min(), x.max()
     if low == high:
         return low + (abs(low) or 1) * np.array([-0.5, 0.5])
-    if lattice := Column.of(x, np.ones(len(x))).lattice:
+    if lattice := describe_columns(x[:, None], np.ones(len(x)))[0].lattice:
         n_steps = round((high - low) / lattice.step) + 1
         steps_per_bin = ceil(n_steps / n_bins)
         steps = steps_per_bin * np.arange(ceil(n_steps / steps_per_bin) + 1.0)

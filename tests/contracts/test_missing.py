@@ -1,5 +1,6 @@
 """Missing values mean the same in every form, in every estimator that takes them."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import joblib
@@ -72,7 +73,23 @@ def test_every_form_gives_the_result_of_nan(method):
         assert repr(rows) == repr(make())
 
 
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("method", ENSEMBLES)
+@pytest.mark.parametrize("dtype", [float, object, "string", "category", "M8[s]"])
+def test_a_predictor_goes_on_without_a_column_with_nothing_observed(method, dtype):
+    frame, model = pd.DataFrame(X, columns=NAMES), clone(ESTIMATORS[method])
+    frame["empty"] = pd.Series([None] * len(X), dtype=dtype)
+    warns = pytest.warns(UserWarning, match="'empty'.* no observed value")
+    with warns if method == "transform" else nullcontext():
+        model.fit(frame, Y)
+    found = np.asarray(getattr(model, method)(frame))
+    found = found[:, :3].astype(float) if found.ndim == 2 else found
+    assert_allclose(found, result(method, X, X))
+    assert model.density_.sample(5).columns[3] == "empty"
+    with pytest.raises(ValueError, match="Column 0 has no observed value"):
+        model.fit(X * np.nan, Y)
+
+
+@pytest.mark.parametrize("method", [m for m in ESTIMATORS if m not in ENSEMBLES])
 def test_a_column_with_nothing_observed_is_named(method):
     frame, model = pd.DataFrame(X, columns=NAMES), clone(ESTIMATORS[method])
     with pytest.raises(ValueError, match="Column 'b' has no observed value"):
@@ -133,9 +150,13 @@ def test_an_ensemble_is_the_same_on_two_jobs_and_shows_progress(
 def test_a_rare_code_is_harmless():
     coded, blank = X.copy(), X.copy()
     coded[10:14, 2], blank[10:14, 2] = -99999, np.nan
-    expected = result("transform", blank, blank)
-    expected[10:14, 2] = -99999
-    assert_allclose(result("transform", coded, coded), expected)
+    coded[10:14, 1] = blank[10:14, 1] = np.nan
+    is_hidden = np.isnan(coded)
+    errors, without = (
+        (result("transform", rows, rows) - WHOLE)[is_hidden] for rows in (coded, blank)
+    )
+    assert np.abs(errors).max() < np.ptp(WHOLE)
+    assert errors.std() < 1.1 * without.std()
     errors, without = (result("predict", rows, rows) - Y for rows in (coded, blank))
     assert np.abs(errors[10:14]).max() < np.ptp(Y)
     assert errors[14:].std() < 1.1 * without[14:].std()

@@ -18,13 +18,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._stats.inverses import invert_definite, invert_lower
 from ..._utils.types import Array
 from .patterns import PatternGroup, group_rows
 
 # Forming P squares the condition number of its root. Up to this one, seven digits stay.
 _MAX_CONDITION_NUMBER = 3e4
-# Up to this size, sweeping many matrices at once is faster than LAPACK on each.
-_MAX_SWEPT_SIZE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +57,36 @@ class Conditioner:
 
     def complete(self, X: Array, group: PatternGroup) -> "Completion":
         """Complete the group's rows of ``X``, whatever their missing cells hold."""
-        needs_qr = group.n_missing and self._is_ill_conditioned
+        method = Completion
+        if group.n_missing and self._is_ill_conditioned:
+            method = _QRCompletion
+        elif 2 * group.n_missing > group.n_features:
+            method = _CompletionFromObserved
         with np.errstate(over="ignore", invalid="ignore"):
-            return (_QRCompletion if needs_qr else Completion)(self, X, group)
+            return method(self, X, group)
 
     @cached_property
     def precisions(self) -> Array:
         return self.inverse_roots.swapaxes(1, 2) @ self.inverse_roots
 
     @cached_property
+    def roots(self) -> Array:
+        invert = invert_lower if self._is_triangular else np.linalg.inv
+        return invert(self.inverse_roots)
+
+    @cached_property
+    def scatters(self) -> Array:
+        return self.roots @ self.roots.mT
+
+    @cached_property
     def log_jacobians(self) -> Array:
+        if self._is_triangular:
+            return np.log(np.abs(np.einsum("kii->ki", self.inverse_roots))).sum(axis=1)
         return np.linalg.slogdet(self.inverse_roots)[1]
+
+    @cached_property
+    def _is_triangular(self) -> bool:
+        return not np.triu(self.inverse_roots, 1).any()
 
     @cached_property
     def _unit_columns(self) -> Array:
@@ -78,7 +96,8 @@ class Conditioner:
     @cached_property
     def _is_ill_conditioned(self) -> bool:
         """Whether a column's scale is many times its scale given all the others."""
-        ratios = np.linalg.norm(np.linalg.inv(self._unit_columns), axis=2)
+        scales = np.linalg.norm(self.roots, axis=2)
+        ratios = scales * np.linalg.norm(self.inverse_roots, axis=1)
         return bool(ratios.max() > _MAX_CONDITION_NUMBER)
 
 
@@ -124,13 +143,13 @@ class Completion:
     @property
     def variances(self) -> Array:
         """The diagonals of the conditional scatters, shaped as ``locations``."""
-        return np.einsum("iipk->kip", self._scatters)[:, :, self.group.pattern]
+        return self._diagonals()[:, :, self.group.pattern]
 
     def location_and_scale(self, column: int) -> tuple[Array, Array]:
         """Describe a column that every row lacks, by arrays shaped as ``r2``."""
         patterns = np.arange(self.group.columns.shape[1])
         position = (self.group.columns == column).argmax(axis=0)
-        scales = np.sqrt(self._scatters[position, position, patterns].T)
+        scales = np.sqrt(self._diagonals()[:, position, patterns])
         locations = self.deviations[:, column] + self._model.locations[:, [column]]
         return locations, scales[:, self.group.pattern]
 
@@ -141,9 +160,7 @@ class Completion:
         (n_components, n_features, n_features). A single component's scatters can be
         summed with several rows of counts.
         """
-        terms = self._scatters * self.group.sum_by_pattern(counts).T
-        total = self.group.embedding @ terms.reshape(-1, len(counts))
-        return total.T.reshape(len(counts), self.group.n_features, -1)
+        return _padded_sum(self._scatters, self.group, counts)
 
     def standardized_scatter_sum(self, counts: Array) -> Array:
         """Return ``scatter_sum`` in the coordinates of ``standardized``."""
@@ -159,6 +176,10 @@ class Completion:
         noise = rng.standard_normal((*scatters.shape[:2], 1))
         return (np.linalg.cholesky(scatters) @ noise)[..., 0].T
 
+    def _diagonals(self) -> Array:
+        """Return ``variances`` by pattern, in place of by row."""
+        return np.einsum("iipk->kip", self._scatters)
+
     def _factorize(self) -> Array:
         """Invert each ``P[m, m]``; return log-determinants by component and pattern.
 
@@ -166,7 +187,7 @@ class Completion:
         """
         columns = self.group.columns
         blocks = self._model.precisions.T[columns[:, None], columns]
-        self._scatters, log_determinants = _invert(blocks)
+        self._scatters, log_determinants = invert_definite(blocks)
         return log_determinants.T
 
     def _solve(self) -> Array:
@@ -174,6 +195,52 @@ class Completion:
         gradients = (self._model.precisions @ self.deviations)[:, *self.group.cells]
         scatters = self._scatters.take(self.group.pattern, axis=2)
         return -np.einsum("ijnk,kjn->kin", scatters, gradients)
+
+
+class _CompletionFromObserved(Completion):
+    """The same results from the scatter ``Q``, for rows that are mostly missing.
+
+    The small matrix is then ``inv(Q[o, o])``. The missing values have ::
+
+        scatter   Q[m, m] - Q[m, o] inv(Q[o, o]) Q[o, m],
+        location  mu[m] + Q[m, o] inv(Q[o, o]) (x[o] - mu[o]).
+    """
+
+    def scatter_sum(self, counts: Array) -> Array:
+        Q = self._model.scatters
+        inverses = _padded_sum(self._inverses, self.group.complement, counts)
+        return counts.sum(axis=1)[:, None, None] * Q - Q @ inverses @ Q
+
+    def draw(self, components: Array, rng: np.random.RandomState) -> Array:
+        """Draw whole rows, and take off their regression on their observed values."""
+        noise = rng.standard_normal((self.group.n_features, len(components)))
+        errors = self._model.roots @ noise
+        residuals = errors[:, *self.group.cells] - self._regress(errors)
+        return residuals[components, :, np.arange(len(components))].T
+
+    def _diagonals(self) -> Array:
+        Q, missing = self._model.scatters.T, self.group.columns
+        cross = Q[self.group.complement.columns[:, None], missing]
+        explained = np.einsum("ijpk,jmpk->impk", self._inverses, cross)
+        explained = np.einsum("impk,impk->mpk", explained, cross)
+        return (Q[missing, missing] - explained).transpose(2, 0, 1)
+
+    def _factorize(self) -> Array:
+        columns = self.group.complement.columns
+        blocks = self._model.scatters.T[columns[:, None], columns]
+        self._inverses, log_determinants = invert_definite(blocks)
+        return log_determinants.T + 2 * self._model.log_jacobians[:, None]
+
+    def _solve(self) -> Array:
+        return self._regress(self.deviations)
+
+    def _regress(self, deviations: Array) -> Array:
+        """Predict the missing deviations from the observed ones."""
+        cells, gradients = self.group.complement.cells, np.zeros(deviations.shape)
+        inverses = self._inverses.take(self.group.pattern, axis=2)
+        observed = deviations[:, *cells]
+        gradients[:, *cells] = np.einsum("ijnk,kjn->kin", inverses, observed)
+        return (self._model.scatters @ gradients)[:, *self.group.cells]
 
 
 class _QRCompletion(Completion):
@@ -202,20 +269,8 @@ class _QRCompletion(Completion):
         return -np.einsum("knim,knm->kin", self._roots[:, pattern], along_bases)
 
 
-def _invert(matrices: Array) -> tuple[Array, Array]:
-    """Return the inverses and log-determinants of positive definite matrices.
-
-    The matrices occupy the first two axes, and may be overwritten. Small ones are
-    inverted by the sweep operator (Goodnight, 1979), one pivot at a time.
-    """
-    if len(matrices) > _MAX_SWEPT_SIZE:
-        inverses = np.ascontiguousarray(np.linalg.inv(matrices.T).T)
-        return inverses, np.linalg.slogdet(matrices.T)[1].T
-    pivots = np.empty(matrices.shape[1:])
-    for j in range(len(matrices)):
-        pivots[j] = matrices[j, j]
-        column = matrices[j] / pivots[j]
-        matrices -= column[:, None] * matrices[j]
-        matrices[j] = matrices[:, j] = column
-        matrices[j, j] = -1 / pivots[j]
-    return np.negative(matrices, out=matrices), np.log(pivots).sum(axis=0)
+def _padded_sum(blocks: Array, group: PatternGroup, counts: Array) -> Array:
+    """Sum each row's block, at the positions of its pattern's columns."""
+    terms = blocks * group.sum_by_pattern(counts).T
+    total = group.embedding @ terms.reshape(-1, len(counts))
+    return total.T.reshape(len(counts), group.n_features, -1)

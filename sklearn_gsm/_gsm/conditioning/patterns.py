@@ -5,7 +5,7 @@ factorization. Where most patterns are distinct that saves little, so all the pa
 with the same number of missing columns are also factorized in one array operation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,14 @@ class PatternGroup:
         """The index of the missing values in an array of shape (n_features, n_rows)."""
         return self.columns[:, self.pattern], np.arange(len(self.rows))
 
+    @cached_property
+    def complement(self) -> "PatternGroup":
+        """The same rows, with their observed columns in place of the missing ones."""
+        n_patterns = self.columns.shape[1]
+        is_observed = np.ones((n_patterns, self.n_features), bool)
+        is_observed[np.arange(n_patterns), self.columns] = False
+        return replace(self, columns=is_observed.nonzero()[1].reshape(n_patterns, -1).T)
+
     def sum_by_pattern(self, values: Array) -> Array:
         """Sum an array of shape (n_components, n_rows) over each pattern's rows."""
         starts = np.searchsorted(self.pattern, np.arange(self.columns.shape[1]))
@@ -90,7 +98,8 @@ def group_rows(
     groups = []
     for alike in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
         m, rank = divmod(int(keys[alike[0]]), d + 1)
-        size = max(_GROUP_VALUES // (n_components * max(d, m**2)), _MIN_GROUP_ROWS)
+        per_row = n_components * max(d, min(m, d - m) ** 2)
+        size = max(_GROUP_VALUES // per_row, _MIN_GROUP_ROWS)
         for rows in np.array_split(alike, -(-len(alike) // size)):
             present, pattern = np.unique(pattern_of_row[rows], return_inverse=True)
             columns = np.nonzero(patterns[present])[1].reshape(len(present), m).T

@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._stats.inverses import invert_lower
 from ..._utils.types import Array
-from ..model.mahalanobis import invert_lower
 from ..model.mixture import Mixture
 from ..priors import Prior
 from .e_step import Statistics

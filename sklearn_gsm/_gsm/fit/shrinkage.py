@@ -27,8 +27,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from ..._stats.inverses import invert_lower
 from ..._utils.types import Array
-from ..model.mahalanobis import invert_lower
 from ..model.mixture import Mixture
 from ..model.whitening import Whitening
 from ..priors import Prior

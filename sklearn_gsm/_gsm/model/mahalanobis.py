@@ -10,9 +10,6 @@ import numpy as np
 from ..._utils.buffers import Buffers
 from ..._utils.types import Array
 
-# Up to this size, LAPACK's general inverse is quicker than halving a triangular matrix.
-_MAX_UNDIVIDED = 12
-
 
 def standardize(
     X: Array, location: Array, matrix: Array, out: Array | None = None
@@ -46,14 +43,3 @@ def augmented(Y: Array, buffers: Buffers, dtype: type = np.float64) -> Array:
     out = buffers.get("augmented", (len(Y) + 1, Y.shape[1]), dtype)
     out[:-1], out[-1] = Y, 1
     return out
-
-
-def invert_lower(L: Array) -> Array:
-    """Invert a stack of lower triangular matrices by halves. NumPy has no such call."""
-    if (d := L.shape[-1]) <= _MAX_UNDIVIDED:
-        return np.linalg.inv(L)
-    top, bottom, inverse = slice(d // 2), slice(d // 2, d), np.zeros(L.shape)
-    first = inverse[..., top, top] = invert_lower(L[..., top, top])
-    second = inverse[..., bottom, bottom] = invert_lower(L[..., bottom, bottom])
-    inverse[..., bottom, top] = -second @ L[..., bottom, top] @ first
-    return inverse

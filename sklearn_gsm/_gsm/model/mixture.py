@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from ..._stats.inverses import invert_lower
 from ..._stats.logspace import normalize_log_joint
 from ..._stats.spike import Spike
 from ..._utils.types import Array
@@ -14,7 +15,6 @@ from ..conditioning.completion import Conditioner
 from ..priors import Prior
 from .cells import Cells
 from .component import Component
-from .mahalanobis import invert_lower
 
 # Component.ml_multipliers or Component.posterior_multipliers.
 MultiplierEstimate: TypeAlias = Callable[[Component, Array, int], Array]

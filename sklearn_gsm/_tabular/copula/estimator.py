@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._gsm.conditioning.distribution import ConditionalDistribution
@@ -22,12 +21,16 @@ from ..._utils.validation import (
     sampling_random_state,
 )
 from ..base import TableEstimator, check_n_components
+from ..coordinates import Coordinates
 from ..links import QuantileLink
+from ..mixtures.student import StudentMixture
 from ..predictive import CategoricalDistribution, LinkedDistribution, empty_terms
+from ..schema import Schema
 from ..table import merge_rows
+from .fit import CopulaFitter
+from .latent import StudentCopula
 from .levels import MAX_LOGIT
 from .marginals import CopulaMarginals
-from .search import Search
 
 # A latent column's CDF is tabulated at these logits for a prediction.
 _LOGITS = np.linspace(-MAX_LOGIT, MAX_LOGIT, 6001)
@@ -170,18 +173,43 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         check_common_parameters(self)
         size = check_n_components(self.n_components)
         rows, weights = merge_rows(*self._read_training_rows(X, sample_weight))
+        self._fit_margins(rows, weights)
+        seed = draw_seed(self.random_state)
+        chosen = np.random.default_rng(seed).permutation(len(rows))[: self.max_samples]
+        levels = self.marginals_._levels(rows[chosen])
+        fitter = CopulaFitter(levels, weights[chosen], seed, self.n_jobs, self.verbose)
+        return self._store(fitter.fit(size))
+
+    def _from_members(
+        self,
+        members: list[StudentMixture],
+        coordinates: Coordinates,
+        schema: Schema,
+        rows: Array,
+        weights: Array,
+    ) -> Self:
+        """Fit only the margins, around mixtures in these coordinates."""
+        self._schema, self.n_features_in_ = schema, rows.shape[1]
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+        self._fit_margins(rows, weights)
+        rng = np.random.RandomState(draw_seed(self.random_state))
+        latent, kept = np.zeros(rows.shape), coordinates.kept
+        latent[:, kept] = members[0].draw(coordinates(rows), 1, rng)
+        mixture = StudentMixture.average(members).embedded(kept, rows.shape[1])
+        levels = self.marginals_._levels(rows)
+        return self._store(StudentCopula.of(mixture, latent, levels, weights))
+
+    def _fit_margins(self, rows: Array, weights: Array) -> None:
+        self._n_rows = len(rows)
         self.marginals_ = CopulaMarginals(
             n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose
         )._fit(rows, weights)
         for name in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
             setattr(self.marginals_, name, getattr(self, name))
 
-        rng = check_random_state(draw_seed(self.random_state))
-        chosen = rng.permutation(len(rows))[: self.max_samples]
-        levels = self.marginals_._levels(rows[chosen])
-        search = Search(rng, self.n_jobs, self.verbose)
-        self._copula = copula = search.fit(levels, weights[chosen], size)
-        self._n_rows = len(rows)
+    def _store(self, copula: StudentCopula) -> Self:
+        self._copula = copula = copula.standardized()
         self.n_components_, self.df_ = len(copula.weights), float(copula.df)
         self.weights_, self.locations_ = copula.weights, copula.locations
         self.scatters_ = copula.scatters

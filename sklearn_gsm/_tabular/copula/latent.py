@@ -2,8 +2,13 @@
 
 The mixture describes latent rows. Each latent column becomes a level through the
 mixture's own marginal CDF, so the levels are uniform whatever the parameters are.
+
+But a column's levels are those of its observed values. If it is missing more often in
+some rows than in others, those values are a selection of the whole column. A piecewise
+linear map then takes the whole latent column's quantiles to those of the selection.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,7 +19,9 @@ from scipy.special import expit, logsumexp, softmax, stdtr, stdtrit
 
 from ..._gsm.conditioning.completion import Conditioner
 from ..._gsm.conditioning.terms import student_log_pdf
+from ..._stats.inverses import invert_lower
 from ..._utils.types import Array
+from ..mixtures.student import StudentMixture
 from .levels import MAX_LOGIT, Levels
 from .rectangles import chain_rule
 
@@ -26,6 +33,11 @@ _BLOCK_VALUES = 2**20
 _CACHED_VALUES = 2**14
 # The number of points that stand for the intervals of given values.
 _N_PROPOSALS = 4096
+# A column's observed values are matched to all its values at those of these logits that
+# have this many rows beyond them.
+_MATCHED_LOGITS, _ROWS_BEYOND = np.linspace(-6, 6, 9), 5
+# With this many knots, a latent CDF is accurate to about 1e-6.
+N_KNOTS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +45,8 @@ class StudentCopula:
     """The components' weights, locations and scatters, and their degrees of freedom.
 
     ``order`` is that in which the chain rule takes the columns. Each marginal CDF is
-    interpolated between ``n_knots`` points.
+    interpolated between ``n_knots`` points. For a column with missing values,
+    ``selections`` has quantiles of all its latent values, and of the observed ones.
     """
 
     weights: Array
@@ -42,6 +55,27 @@ class StudentCopula:
     df: float
     order: Array
     n_knots: int
+    selections: Mapping[int, Array]
+
+    @classmethod
+    def of(
+        cls, mixture: StudentMixture, latent: Array, levels: Levels, weights: Array
+    ) -> Self:
+        """Take a mixture's copula, given latent rows with draws for missing values."""
+        selections = {
+            j: _matched_quantiles(latent[:, j], weights, is_observed)
+            for j, is_observed in enumerate(levels.is_observed)
+            if 2 * _ROWS_BEYOND <= is_observed.sum() < len(is_observed)
+        }
+        components, order = mixture.components, levels.narrowest_first(weights)
+        parameters = mixture.weights, components.locations, components.scatters
+        return cls(*parameters, mixture.df, order, N_KNOTS, selections)
+
+    @cached_property
+    def mixture(self) -> StudentMixture:
+        inverse_roots = invert_lower(np.linalg.cholesky(self.scatters))
+        components = Conditioner(self.locations, inverse_roots)
+        return StudentMixture(self.weights, components, self.df)
 
     @property
     def n_parameters(self) -> int:
@@ -52,10 +86,16 @@ class StudentCopula:
     def to_latent(self, logits: Array) -> Array:
         """Map levels of shape (n_features, ...) to the latent columns' quantiles."""
         pairs = zip(self._splines, logits, strict=True)
-        return np.sinh([quantile(values) for (quantile, _), values in pairs])
+        latent = np.sinh([quantile(values) for (quantile, _), values in pairs])
+        for j, (whole, observed) in self.selections.items():
+            latent[j] += np.interp(latent[j], whole, observed - whole)
+        return latent
 
     def to_logits(self, latent: Array) -> Array:
         """Invert ``to_latent``."""
+        latent = latent.copy()
+        for j, (whole, observed) in self.selections.items():
+            latent[j] += np.interp(latent[j], observed, whole - observed)
         pairs = zip(self._splines, np.arcsinh(latent), strict=True)
         return np.array([cdf(v.clip(*cdf.x[[0, -1]])) for (_, cdf), v in pairs])
 
@@ -84,27 +124,11 @@ class StudentCopula:
         """Return the copula of some of the columns."""
         order = np.argsort(self.order.argsort()[columns])
         scatters = self.scatters[:, columns][:, :, columns]
-        return replace(
-            self, locations=self.locations[:, columns], scatters=scatters, order=order
-        )
-
-    def log_joint_of_points(self, latent: Array) -> tuple[Array, Array]:
-        """Return ``log p(k, row)`` less a constant, and the rows' squared radii.
-
-        Both have shape (n_components, n_rows).
-        """
-        d, n = latent.shape
-        inverses = np.linalg.inv(np.linalg.cholesky(self.scatters))
-        affine = np.dstack([inverses, -inverses @ self.locations[..., None]])
-        padded, r2 = np.vstack([latent, np.ones(n)]), np.empty((len(affine), n))
-        size = max(4 * _CACHED_VALUES // self.locations.size, 64)
-        for i in range(0, n, size):
-            Y = affine.reshape(-1, d + 1) @ padded[:, i : i + size]
-            Y = Y.reshape(len(affine), d, -1)
-            r2[:, i : i + size] = np.einsum("kin,kin->kn", Y, Y)
-        log_factors = np.log(np.c_[self.weights, np.einsum("kii->ki", inverses)])
-        log_joint = np.log(self.df + r2) * (-(self.df + d) / 2)
-        return log_joint + log_factors.sum(axis=1, keepdims=True), r2
+        selections = {
+            i: self.selections[j] for i, j in enumerate(columns) if j in self.selections
+        }
+        parameters = self.weights, self.locations[:, columns], scatters, self.df
+        return type(self)(*parameters, order, self.n_knots, selections)
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> Array:
         """Draw the logits of levels, in an array of shape (n_features, n_samples)."""
@@ -134,7 +158,7 @@ class StudentCopula:
         labels, points = np.divmod(chosen, _N_PROPOSALS)
         latent = np.full((n_samples, len(self.order)), np.nan)
         latent[:, columns] = known.to_latent(proposals).T[points]
-        inverse_roots = np.linalg.inv(np.linalg.cholesky(self.scatters))
+        inverse_roots = self.mixture.components.inverse_roots
         for k in np.unique(labels):
             [members] = np.nonzero(labels == k)
             model = Conditioner(self.locations[[k]], inverse_roots[[k]])
@@ -148,10 +172,14 @@ class StudentCopula:
 
     def standardized(self) -> Self:
         """Return the same copula, with latent columns of location 0 and scale 1."""
-        locations = self.locations - self.weights @ self.locations
+        center = self.weights @ self.locations
+        locations = self.locations - center
         scales = np.sqrt(self.weights @ (locations**2 + self._scales**2))
         scatters = self.scatters / np.outer(scales, scales)
-        return replace(self, locations=locations / scales, scatters=scatters)
+        knots = {j: (x - center[j]) / scales[j] for j, x in self.selections.items()}
+        return replace(
+            self, locations=locations / scales, scatters=scatters, selections=knots
+        )
 
     def _chain_rule(self, levels: Levels, order: Array) -> Array:
         """Apply ``chain_rule`` to blocks of rows, and add the log of each weight."""
@@ -196,6 +224,17 @@ class StudentCopula:
                 _interpolate(np.arcsinh(knots), np.log(below / above), slopes)
             )
         return splines
+
+
+def _matched_quantiles(x: Array, weights: Array, is_observed: Array) -> Array:
+    """Return quantiles of all the values and of the observed ones, which both rise."""
+    levels = expit(_MATCHED_LOGITS)
+    levels = levels[np.minimum(levels, 1 - levels) * is_observed.sum() >= _ROWS_BEYOND]
+    knots = [
+        np.quantile(x, levels, weights=each, method="inverted_cdf")
+        for each in (weights, weights * is_observed)
+    ]
+    return np.array(knots)[:, (np.diff(knots, prepend=-np.inf) > 0).all(axis=0)]
 
 
 def _interpolate(

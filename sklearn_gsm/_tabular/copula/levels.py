@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import log_expit, ndtri_exp
 
 from ..._cdf.network import log_mass
 from ..._utils.types import Array
@@ -41,6 +41,12 @@ class Levels(NamedTuple):
         """Return the log-probability of each row if the columns were independent."""
         return (log_mass(self.lower, self.upper) * self.is_observed).sum(axis=0)
 
+    def narrowest_first(self, weights: Array) -> Array:
+        """Order the columns by the mean width of their intervals."""
+        counted = weights * self.is_observed + 1e-9
+        widths = np.average(np.minimum(self.widths, 1), axis=1, weights=counted)
+        return np.argsort(widths.round(6), kind="stable")
+
     def of_rows(self, rows: Array | slice) -> Self:
         return type(self)(self.lower[:, rows], self.upper[:, rows])
 
@@ -48,6 +54,12 @@ class Levels(NamedTuple):
         """Draw a level uniformly from each interval, and return its logit."""
         share = rng.random_sample(self.lower.shape)
         return interpolate_logits(self.lower, self.upper, share)
+
+
+def normal_scores(logits: Array) -> Array:
+    """Return the standard normal quantiles at these levels."""
+    logits = logits.clip(-MAX_LOGIT, MAX_LOGIT)
+    return -np.sign(logits) * ndtri_exp(log_expit(-np.abs(logits)))
 
 
 def interpolate_logits(lower: Array, upper: Array, share: Array) -> Array:

@@ -1,24 +1,25 @@
 """Student mixtures of several sizes, fitted to the rows that aren't gross outliers."""
 
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._gsm.conditioning.completion import Conditioner
-from ..._gsm.conditioning.patterns import group_rows
+from ..._stats.columns import Column, describe_columns
 from ..._stats.k_means import cluster_means, nearest_centers
 from ..._stats.robust import (
     distinct_values,
-    observed_values,
     robust_center_and_scale,
     weighted_quantiles,
 )
 from ..._stats.spike import Spike, find_spike
 from ..._utils.types import Array
-from ..shrinkage import joint_m_step
-from ..student_mixture import StudentMixture, mean_of_members
-from ..table import Column, Scaling, Table, merge_rows
+from ..coordinates import Coordinates
+from ..mixtures.em import Fit, Method, Moments, run_em
+from ..mixtures.shrinkage import joint_m_step
+from ..mixtures.student import StudentMixture, mean_of_members
+from ..table import Table, merge_rows
 from .null import MAX_OUTLIERS, NullDistribution
 
 # The numbers of components, beside a single one whose columns are independent.
@@ -85,13 +86,14 @@ def find_common_row(X: Array, weights: Array) -> Spike | None:
     return spike if is_common and leaves_values else None
 
 
-def standardize(X: Array, weights: Array) -> tuple[Scaling, Table]:
+def standardize(X: Array, weights: Array) -> tuple[Coordinates, Table]:
     """Return the scaling of all the columns, and the merged rows in its units."""
     X, weights = merge_rows(X, weights)
-    columns = [_column(x, weights) for x in X.T]
-    scaling = Scaling(columns, np.arange(len(columns)))
-    resolutions = np.array([column.resolution for column in columns])
-    return scaling, Table(scaling(X), weights, resolutions, has_target=False)
+    columns = describe_columns(X, weights)
+    centers = np.array([column.center for column in columns])
+    scales, steps = np.transpose([_scale_and_step(column) for column in columns])
+    coordinates = Coordinates(np.arange(len(columns)), centers, scales, steps / scales)
+    return coordinates, coordinates.table(X, weights)
 
 
 def gross_outliers(table: Table) -> Array:
@@ -102,7 +104,7 @@ def gross_outliers(table: Table) -> Array:
     fitted only to the nearest rows, as in the concentration steps of Rousseeuw and Van
     Driessen (1999). A row is marked if its first or its last radius is too large.
     """
-    model = _standard(table.X.shape[1])
+    model = StudentMixture.standard(table.X.shape[1])
     first = last = _log_radii(model, table.X)
     for _ in range(_N_CONCENTRATION_STEPS):
         limit = weighted_quantiles(*distinct_values(last, table.weights), _CORE)
@@ -114,10 +116,6 @@ def gross_outliers(table: Table) -> Array:
         scores = radii / quartile_and_spread(radii, table.weights)[1]
         is_gross |= scores > NullDistribution.fit(scores, table.weights).scores[-1]
     return is_gross
-
-
-def _standard(d: int) -> StudentMixture:
-    return StudentMixture(np.ones(1), Conditioner(np.zeros((1, d)), np.eye(d)[None]))
 
 
 def _log_radii(model: StudentMixture, X: Array) -> Array:
@@ -146,8 +144,12 @@ def fit_members(
     table: Table, sizes: list[int], rng: np.random.Generator
 ) -> list[Member]:
     """Fit a component with independent columns, and then a mixture of each size."""
-    start, n_iter = _standard(table.X.shape[1]), _ITERATIONS_OF_ONE
-    independent = _run_em(start, table, None, n_iter, _RIDGE_OF_MIXTURE, diagonal=True)
+    start, n_iter = StudentMixture.standard(table.X.shape[1]), _ITERATIONS_OF_ONE
+    # The first scales are plain ones, so that they span any large, distant group.
+    start = run_em(start, table, Method(_diagonal_m_step, 1, is_robust=False)).mixture
+    independent = _member(
+        run_em(start, table, Method(_diagonal_m_step, n_iter - 1, True))
+    )
     one = _run_em(independent.mixture, table, None, n_iter, _RIDGE_OF_ONE)
     members, filled = [independent, one], mean_of_members([one.mixture], table.X)
     for size in sizes[1:]:
@@ -160,21 +162,19 @@ def fit_members(
     return members
 
 
-def _column(x: Array, weights: Array) -> Column:
-    """Describe a column, with a scale that suits codes and sparse values too.
+def _scale_and_step(column: Column) -> tuple[float, float]:
+    """Return a scale that suits codes and sparse values too, and the column's step.
 
     The scale is the standard deviation, unless that is far above a robust scale. A code
     such as -9999 is one distinct value however often it occurs, so the distinct values
     bound the robust scale. If most rows share one value, the typical departure from it
     is taken as the column's step. Such a departure then counts as a rare flag does.
     """
-    column = Column.of(x, weights)
-    values, counts = distinct_values(*observed_values(x, weights))
-    if len(values) == 1:
-        return replace(column, scale=_SCALE_OF_CONSTANT * column.scale)
+    values, counts, step = column.values, column.counts, column.step
+    if column.is_constant:
+        return _SCALE_OF_CONSTANT * (abs(column.center) or 1.0), 0.0
     low, high = np.quantile(values, _CENTRAL_RANGE)
     scale = min(column.scale, _MAX_SCALE * (high - low))
-    step = column.lattice.step if column.lattice else 0.0
     if counts.max() > _SPARSE * counts.sum():
         is_other = np.arange(len(values)) != counts.argmax()
         departures = np.abs(values[is_other] - column.center)
@@ -184,31 +184,31 @@ def _column(x: Array, weights: Array) -> Column:
         scale = max(scale, step / 2)
     z = (values - column.center).clip(-1e100 * scale, 1e100 * scale) / scale
     scale *= min(float(np.cov(z, aweights=counts, ddof=0)) ** 0.5, _MAX_DEVIATION)
-    return replace(column, scale=scale, resolution=step / scale)
+    return scale, step
 
 
 def _run_em(
-    model: StudentMixture,
-    table: Table,
-    labels: Array | None,
-    n_iter: int,
-    ridge: float,
-    diagonal: bool = False,
+    model: StudentMixture, table: Table, labels: Array | None, n_iter: int, ridge: float
 ) -> Member:
-    """Run EM from one component, which ``labels`` divide in the first iteration."""
-    size = 1 if labels is None else labels.max() + 1
-    groups = group_rows(np.isnan(table.X), size)
-    # The M-step adds the rounding error only to a mixture.
-    floor = ridge + (size == 1) * table.resolutions**2 / 12
-    for i in range(n_iter):
-        # The first scales are plain ones, so that they span any large, distant group.
-        robust = bool(i) or not diagonal
-        moments = model.e_step(table, groups, None if i else labels, robust)
-        if diagonal:
-            moments.squares[:] *= np.eye(table.X.shape[1])
-        model = joint_m_step(moments, table.resolutions, floor)
-    products = np.einsum("kij,kij->ki", model.components.precisions, moments.squares)
-    return Member(model, (products / moments.counts[:, None]).clip(0, 1))
+    method = Method(partial(_m_step, ridge=ridge), n_iter, is_robust=True)
+    return _member(run_em(model, table, method, labels))
+
+
+def _m_step(moments: Moments, resolutions: Array, ridge: float) -> Conditioner:
+    """Add the ridge, and the rounding error that only a mixture would otherwise get."""
+    floor = ridge + (len(moments.counts) == 1) * resolutions**2 / 12
+    return joint_m_step(moments, resolutions, floor)
+
+
+def _diagonal_m_step(moments: Moments, resolutions: Array) -> Conditioner:
+    squares = moments.squares * np.eye(len(resolutions))
+    return _m_step(moments._replace(squares=squares), resolutions, _RIDGE_OF_MIXTURE)
+
+
+def _member(fit: Fit) -> Member:
+    mixture, (counts, _, squares), _ = fit
+    products = np.vecdot(mixture.components.precisions, squares)
+    return Member(mixture, (products / counts[:, None]).clip(0, 1))
 
 
 def _k_means(X: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:

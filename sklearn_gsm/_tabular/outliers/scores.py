@@ -20,6 +20,7 @@ import numpy as np
 
 from ..._gsm.conditioning.completion import Completion, Conditioner
 from ..._utils.types import Array
+from ..mixtures.student import StudentMixture
 from .mixtures import Member
 from .quadratic import QuadraticForms
 
@@ -47,10 +48,7 @@ class Distances:
     @classmethod
     def of(cls, members: Sequence[Member], whitening: Array) -> Self:
         mixtures = [member.mixture for member in members]
-        components = Conditioner(
-            np.concatenate([m.components.locations for m in mixtures]),
-            np.concatenate([m.components.inverse_roots for m in mixtures]),
-        )
+        components = StudentMixture.average(mixtures).components
         log_weights = np.log(np.concatenate([m.weights for m in mixtures]))
         power = -2 / (DF + len(whitening))
         factors = np.exp(power * (log_weights + components.log_jacobians))

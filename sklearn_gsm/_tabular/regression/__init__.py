@@ -1,6 +1,6 @@
 """``GSMRegressor``: an ensemble of mixtures that predicts one column. Read it first.
 
-``coordinates`` has linear coordinates and normal scores, and ``choice`` takes one.
-``calibration`` turns the members' forecasts into one distribution, which
-``validation`` fits to the rows that they left out.
+``target`` takes the target into the mixtures' coordinates and back. ``calibration``
+turns the members' forecasts into one distribution. ``search`` fits that, and chooses
+the coordinates, on the rows that the members left out.
 """

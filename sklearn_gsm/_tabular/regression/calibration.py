@@ -24,7 +24,7 @@ from scipy.special import digamma
 from ..._gsm.conditioning.terms import student_log_pdf
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
-from ..student_mixture import DF, StudentMixture, em_weights
+from ..mixtures.student import DF, StudentMixture
 
 # A member keeps this many terms for a row: its likeliest components, and their rest.
 MAX_TERMS = 5
@@ -49,7 +49,7 @@ def forecast(member: StudentMixture, X: Array, n_terms: int) -> Array:
     out = np.empty((3, n_terms, len(X)))
     for part, posterior in member.condition(X):
         locations, scales = part.location_and_scale(X.shape[1] - 1)
-        variances = scales**2 / em_weights(part.r2, part.group.rank)
+        variances = scales**2 / member.em_weights(part.r2, part.group.rank)
         terms = _reduce(np.array([posterior, locations, variances]), n_terms)
         out[:, :, part.group.rows] = terms
     out[2] = np.log(out[2]) / 2

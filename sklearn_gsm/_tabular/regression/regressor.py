@@ -1,5 +1,6 @@
 """``GSMRegressor``: a predictive distribution from an ensemble of Student mixtures."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,20 +17,20 @@ from ..._utils.validation import (
     draw_seed,
     missing_as_nan,
 )
-from ..base import BaseEnsemble
 from ..links import LinearLink
+from ..mixtures.student import mean_of_members
 from ..predictive import LinkedDistribution, empty_terms
-from ..student_mixture import mean_of_members
+from ..predictor import BasePredictor
 from ..table import merge_rows
 from .calibration import MAX_TERMS, forecast
-from .choice import choose_coordinates
-from .validation import RegressionValidation
+from .search import choose_coordinates
+from .target import METHOD
 
 # A block of rows becomes many times larger as terms, so the blocks are made smaller.
 _N_COPIES = 64
 
 
-class GSMRegressor(RegressorMixin, BaseEnsemble):
+class GSMRegressor(RegressorMixin, BasePredictor):
     """A regressor that predicts a whole distribution, and needs no tuning.
 
     The noise may vary with the features, and may be skewed, heavy-tailed or have
@@ -133,19 +134,19 @@ class GSMRegressor(RegressorMixin, BaseEnsemble):
         GSMRegressor
             The fitted estimator.
         """
-        n_components = self._check_parameters()
-        target = validate_data(self, y=_as_floats(y), reset=False, y_numeric=True)
+        size = self._check_parameters()
+        target = validate_data(self, y=_as_floats(y), y_numeric=True)
         rows, weights = self._read_training_rows(X, sample_weight, target)
         rows, weights = merge_rows(np.c_[rows, target], weights)
         seed = draw_seed(self.random_state)
-        coordinates = choose_coordinates(rows, weights, n_components, seed, self.n_jobs)
-        ensembles = self._ensembles(coordinates.table, seed)
-        validation = RegressionValidation(ensembles)
-        members, calibration = ensembles.search(n_components, validation.evaluate)
-        self._store(members)
-        self._calibrations = validation.by_completeness(members, calibration)
-        self._link = coordinates.link(self._terms)
-        self._coordinates = coordinates.subset(np.zeros(0, int))
+        ensembles_of = partial(self._ensembles, method=METHOD, seed=seed)
+        validation = choose_coordinates(rows, weights, size, ensembles_of)
+        system, ensembles = validation.system, validation.ensembles
+        size = size or ensembles.best_size(validation.loss)
+        schema = self._schema.with_target(y)
+        self._store(ensembles.members(size), system.coordinates, schema, rows, weights)
+        self._calibrations = validation.calibrations(size)
+        self._link = system.link(self._terms)
         return self
 
     def predict(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn_gsm._gsm.conditioning.completion import Conditioner
 
 
-@pytest.mark.parametrize(("d", "rate"), [(1, 0.5), (6, 0.4), (40, 0.45)])
+@pytest.mark.parametrize(("d", "rate"), [(1, 0.5), (6, 0.4), (9, 0.8), (40, 0.45)])
 def test_completion_is_the_schur_complement(rng, d, rate):
     roots = rng.normal(size=(2, d, d)) + 4 * np.eye(d) * np.sqrt(d)
     locations, scatters = rng.normal(size=(2, d)), roots @ roots.swapaxes(1, 2)
@@ -21,7 +21,9 @@ def test_completion_is_the_schur_complement(rng, d, rate):
             m, o = np.isnan(x), ~np.isnan(x)
             inverse = np.linalg.inv(Q[np.ix_(o, o)])
             slopes = Q[np.ix_(m, o)] @ inverse
-            total[k][np.ix_(m, m)] += count * (Q[m][:, m] - slopes @ Q[o][:, m])
+            scatter = Q[m][:, m] - slopes @ Q[o][:, m]
+            total[k][np.ix_(m, m)] += count * scatter
+            assert_allclose(part.variances[k, :, i], np.diag(scatter))
             assert_allclose(part.locations[k, :, i], locations[k, m] + slopes @ x[o])
             assert_allclose(part.r2[k, i], x[o] @ inverse @ x[o])
             assert_allclose(part.log_jacobians[k, i], np.linalg.slogdet(inverse)[1] / 2)
@@ -29,6 +31,21 @@ def test_completion_is_the_schur_complement(rng, d, rate):
         assert_allclose(part.scatter_sum(counts), total, atol=1e-9)
         seen += list(part.group.rows)
     assert sorted(seen) == list(range(60))
+
+
+@pytest.mark.parametrize("n_missing", [2, 4])
+def test_draws_have_the_conditional_scatter(rng, n_missing):
+    roots = rng.normal(size=(2, 5, 5)) + 3 * np.eye(5)
+    X = np.tile(np.where(np.arange(5) < n_missing, np.nan, 1), (8000, 1))
+    model = Conditioner(np.zeros((2, 5)), np.linalg.inv(roots))
+    draws = np.hstack(
+        [
+            part.draw(np.ones_like(part.group.rows), np.random.RandomState(i))
+            for i, part in enumerate(model(X))
+        ]
+    )
+    precision = np.linalg.inv(roots[1] @ roots[1].T)[:n_missing, :n_missing]
+    assert_allclose(precision @ np.cov(draws), np.eye(n_missing), atol=0.1)
 
 
 @pytest.mark.parametrize("missing", [[0], [1, 2], [0, 3], [1, 2, 3]], ids=str)

@@ -216,3 +216,15 @@ def test_copulas_of_the_digits_classify_them():
     X, y = X[y < 4], y[y < 4]
     scores = [fit(X[::2][y[::2] == k], 1).score_samples(X[1::2]) for k in range(4)]
     assert np.mean(np.argmax(scores, axis=0) == y[1::2]) > 0.95
+
+
+@pytest.mark.parametrize("size", [1, "auto"])
+def test_values_missing_at_random_leave_no_bias(rng, size):
+    x = rng.normal(size=4000)
+    y = x + 0.5 * rng.normal(size=4000)
+    holes = np.c_[x, np.where(rng.random(4000) < stats.norm.cdf(1.5 * x), np.nan, y)]
+    model = fit(holes, size)
+    assert np.nanmean(holes[:, 1]) < -0.6
+    found = model.predict_distribution([[-1.5, 0], [0, 0], [1, 0]], 1)
+    assert_allclose(found.mean(), [-1.5, 0, 1], atol=0.12)
+    assert stats.ks_2samp(model.sample(5000)[:, 1], y).statistic < 0.05

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from sklearn_gsm._tabular.copula.em import truncated_normal
 from sklearn_gsm._tabular.copula.rectangles import chain_rule, truncated_student
+from sklearn_gsm._tabular.mixtures.em import truncated_normal
 
 LOCATION, SCATTER = np.array([0.3, -0.2, 0]), 0.5 * np.eye(3) + 0.5
 STUDENT = stats.multivariate_t(LOCATION, SCATTER, df=5, seed=0)

@@ -10,8 +10,9 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from .._utils.types import Array
-from .table import Table
+from ..._stats.logspace import draw_classes
+from ..._utils.types import Array
+from ..table import Table
 
 # The number of cuts across random columns that compete at each split.
 _N_RANDOM_CUTS = 12
@@ -19,11 +20,12 @@ _N_RANDOM_CUTS = 12
 _MIN_ROWS, _PSEUDO_OBSERVATIONS = 10, 10
 # These keep a side's sums of squares, and its variances, regular if a column is tied.
 _RIDGE, _MIN_VARIANCE = 0.03, 1e-3
-# A larger part is split by looking at a sample of this size.
 # A cut in the target costs this part of its entropy. At 0.74, halving a Gaussian would
 # break even. Just above that, skewed noise is divided too.
 _ENTROPY_COST = 0.8
-_MAX_ROWS = 512
+# A larger part is split by looking at a sample of this size, of which each side of a
+# cut must keep a few.
+_MAX_ROWS, _MIN_SAMPLED_ROWS = 512, 3
 
 
 def random_partition(table: Table, n_parts: int, rng: np.random.Generator) -> Array:
@@ -38,7 +40,8 @@ def random_partition(table: Table, n_parts: int, rng: np.random.Generator) -> Ar
     while queue and n_labels < n_parts:
         _, label, rows = heappop(queue)
         sample = rows if len(rows) <= _MAX_ROWS else rng.choice(rows, _MAX_ROWS, False)
-        cut = _best_cut(X[sample], weights[sample], has_target, rng)
+        min_rows = max(_MIN_ROWS * len(sample) / len(rows), _MIN_SAMPLED_ROWS)
+        cut = _best_cut(X[sample], weights[sample], has_target, rng, min_rows)
         if cut is None:
             continue
         is_above = X[rows] @ cut[0] > cut[1]
@@ -50,7 +53,11 @@ def random_partition(table: Table, n_parts: int, rng: np.random.Generator) -> Ar
 
 
 def _best_cut(
-    X: Array, weights: Array, has_target: bool, rng: np.random.Generator
+    X: Array,
+    weights: Array,
+    has_target: bool,
+    rng: np.random.Generator,
+    min_rows: float,
 ) -> tuple[Array, float] | None:
     """Return the best cut's direction and threshold, or None if none is allowed."""
     if len(X) < 2 * _MIN_ROWS:
@@ -62,11 +69,13 @@ def _best_cut(
     directions = _directions(centered, weights, scatter, has_target, rng)
     positions = centered @ directions
     n_cuts = positions.shape[1]
-    # A cut lies halfway from the mean to a random row, off any tie with either.
-    thresholds = 0.499 * positions[rng.integers(len(X), size=n_cuts), np.arange(n_cuts)]
+    # A cut lies halfway from the mean to a random row, off any tie with either. Distant
+    # rows are likelier, or a rare flag would hardly ever be cut.
+    chosen = draw_classes(np.abs(positions), rng)
+    thresholds = 0.499 * positions[chosen, np.arange(n_cuts)]
     is_above = (positions > thresholds).T
     n_above = is_above.sum(axis=1)
-    is_balanced = np.minimum(n_above, len(X) - n_above) >= _MIN_ROWS
+    is_balanced = np.minimum(n_above, len(X) - n_above) >= min_rows
     # A constant direction has positions that differ only by rounding.
     allowed = np.flatnonzero(is_balanced & (np.abs(thresholds) > 1e-9))
     if not len(allowed):

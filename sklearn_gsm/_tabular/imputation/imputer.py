@@ -1,5 +1,7 @@
 """``GSMImputer``: conditional means or draws from an ensemble of Student mixtures."""
 
+import warnings
+from collections.abc import Iterable
 from functools import partial
 from typing import Self
 
@@ -7,24 +9,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 
-from .._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
-from .._utils.memory import fits_in_memory
-from .._utils.parallel import fill_blocks
-from .._utils.types import Array, RandomStateLike
-from .._utils.validation import (
+from ..._stats.columns import describe_columns
+from ..._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
+from ..._utils.memory import fits_in_memory
+from ..._utils.parallel import fill_blocks
+from ..._utils.types import Array, RandomStateLike
+from ..._utils.validation import (
     check_count,
     check_flag,
     draw_seed,
     sampling_random_state,
 )
-from .base import BaseEnsemble
-from .matching import Matching, evaluate_imputation, fit_matchings
-from .schema import as_frame
-from .student_mixture import StudentMixture, mean_of_members
-from .table import merge_rows, prepare_table
+from ..links import LinearLink
+from ..mixtures.em import Method
+from ..mixtures.shrinkage import joint_m_step
+from ..predictor import BasePredictor
+from ..schema import as_frame
+from ..table import merge_rows
+from .matching import Matching, fit_error_factor, fit_matchings
+from .means import choose_ensemble, pooled, standardized_means
+
+# More iterations would fit the rows better, but make the members more alike.
+_METHOD = Method(joint_m_step, n_iter=5, is_robust=False)
 
 
-class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
+class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
     """Fills in missing values from a joint model of the table, and needs no tuning.
 
     NaN, pandas' NA, polars' null and masked values are missing. Each gets its mean
@@ -135,21 +144,33 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
         GSMImputer
             The fitted estimator.
         """
-        n_components = self._check_parameters()
+        size = self._check_parameters()
         check_flag(self.sample_posterior, "sample_posterior")
         rows, weights = _informative(*self._read_training_rows(X, sample_weight))
-        self._scaling, table = prepare_table(rows, weights, has_target=False)
-        ensembles = self._ensembles(table, draw_seed(self.random_state))
-        members: list[StudentMixture] = []
-        self._matchings = []
-        if len(kept := self._scaling.kept):  # Otherwise every column is constant.
-            evaluate = partial(evaluate_imputation, ensembles)
-            members, self._error_factor = ensembles.search(n_components, evaluate)
-            columns = [self._scaling.columns[j] for j in kept]
-            self._matchings = fit_matchings(
-                ensembles, members, self._error_factor, columns, rows[:, kept], weights
+        if self._is_empty.any():
+            warnings.warn(
+                f"The columns {self.get_feature_names_out()[self._is_empty].tolist()} "
+                "have no observed value in the training rows. Missing numbers in them "
+                "are filled with 0, and other missing values stay missing.",
+                stacklevel=3,
             )
-        self._store(members)
+        seed, columns = draw_seed(self.random_state), describe_columns(rows, weights)
+        ensembles_of = partial(self._ensembles, method=_METHOD, seed=seed)
+        coordinates, ensembles, size = choose_ensemble(
+            rows, weights, columns, size, ensembles_of
+        )
+        self._store(ensembles.members(size), coordinates, self._schema, rows, weights)
+        self._centers = np.array([column.center for column in columns])
+        self._error_factor = fit_error_factor(ensembles, size)
+        links = [LinearLink(columns[j]) for j in coordinates.kept]
+        self._matchings = fit_matchings(
+            ensembles,
+            size,
+            self._error_factor,
+            links,
+            rows[:, coordinates.kept],
+            weights,
+        )
         return self
 
     def transform(self, X: ArrayLike) -> ArrayLike:
@@ -169,7 +190,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
         rows = self._read_rows(X)
         if self.sample_posterior:
             rng = sampling_random_state(self, None)
-            chosen = rng.randint(max(len(self._members), 1), size=len(rows))
+            chosen = rng.randint(len(self._members), size=len(rows))
             filled = self._match(rows, self._draw(rows, chosen, rng), self._matchings)
         else:
             filled = fill_blocks(np.empty_like(rows), self._means, rows, self.n_jobs)
@@ -207,7 +228,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
                 f"n_imputations={n_imputations} tables wouldn't fit in memory."
             )
         rng = sampling_random_state(self, random_state)
-        chosen = np.arange(n_imputations).repeat(len(rows)) % max(len(self._members), 1)
+        chosen = np.arange(n_imputations).repeat(len(rows)) % len(self._members)
         draws = self._draw(np.tile(rows, (n_imputations, 1)), chosen, rng)
         tables = [
             self._match(rows, part, [m.resampled(rng) for m in self._matchings])
@@ -219,14 +240,15 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
 
     def _means(self, X: Array) -> Array:
         """Fill in each number's mean, and each category's most probable level."""
-        standardized = self._scaling(X)
-        means, values = mean_of_members(self._members, standardized), []
-        for i, j in enumerate(self._scaling.kept):
-            values.append(self._scaling.columns[j].restore(means[:, i]))
+        latent, values = self._coordinates(X), []
+        moments = np.array([m.conditional_moments(latent) for m in self._members])
+        means = standardized_means(self._coordinates, pooled(moments))
+        for i, j in enumerate(self._coordinates.kept):
+            values.append(self._matchings[i].link.within_data(means[i]))
             if n_levels := len(self._schema.levels(j)):
                 rows = np.flatnonzero(np.isnan(X[:, j]))
-                values[i][rows] = self._modes(standardized[rows], i, n_levels)
-        return self._scaling.fill(X, values)
+                values[i][rows] = self._modes(latent[rows], i, n_levels)
+        return self._fill(X, values)
 
     def _modes(self, X: Array, column: int, n_levels: int) -> Array:
         """Let each component vote for the level at its location, by its probability."""
@@ -240,7 +262,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
 
     def _draw(self, X: Array, chosen: Array, rng: np.random.RandomState) -> Array:
         """Draw each row's standardized values from the member that is chosen for it."""
-        draws = self._scaling(X)
+        draws = self._coordinates(X)
         for i, member in enumerate(self._members):
             draws[chosen == i] = member.draw(
                 draws[chosen == i], self._error_factor, rng
@@ -249,7 +271,14 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEnsemble):
 
     def _match(self, X: Array, draws: Array, matchings: list[Matching]) -> Array:
         values = (match(x) for match, x in zip(matchings, draws.T, strict=True))
-        return self._scaling.fill(X, values)
+        return self._fill(X, values)
+
+    def _fill(self, X: Array, values: Iterable[Array]) -> Array:
+        """Copy ``X``, with each modelled column's ``values`` for its missing ones."""
+        filled = np.where(np.isnan(X), self._centers, X)
+        for j, x in zip(self._coordinates.kept, values, strict=True):
+            filled[:, j] = np.where(np.isnan(X[:, j]), x, X[:, j])
+        return filled.astype(X.dtype)
 
 
 def _informative(X: Array, weights: Array) -> tuple[Array, Array]:

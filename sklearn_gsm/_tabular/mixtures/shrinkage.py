@@ -2,15 +2,16 @@
 
 A component has only a few rows per column, so plain maximum likelihood would fit noise.
 Each is shrunk toward the pooled scatter within components, by some pseudo-observations.
-The columns are standardized, and ``resolutions`` are those of ``Column``. The constants
+The columns are standardized, and ``resolutions`` are those of ``Table``. The constants
 were chosen by cross-validation, as the manual's page of measurements describes.
 """
 
 import numpy as np
 
-from .._gsm.conditioning.completion import Conditioner
-from .._utils.types import Array
-from .student_mixture import Moments, StudentMixture
+from ..._gsm.conditioning.completion import Conditioner
+from ..._stats.inverses import invert_lower
+from ..._utils.types import Array
+from .em import Moments
 
 # Pseudo-observations for a joint scatter, and the variance added to its columns.
 _ROWS_FOR_SCATTER, _MIN_JOINT_VARIANCE = 0.3, 1e-6
@@ -34,7 +35,8 @@ def joint_m_step(
     moments: Moments,
     resolutions: Array,
     min_variance: float | Array = _MIN_JOINT_VARIANCE,
-) -> StudentMixture:
+    n_pooled: float = _ROWS_FOR_SCATTER,
+) -> Conditioner:
     """Estimate components that predict any column from the others.
 
     The pool is itself shrunk toward its diagonal. That fades quickly as rows are added,
@@ -47,16 +49,15 @@ def joint_m_step(
     total, n, d = squares.sum(axis=0), counts.sum(), means.shape[1]
     n_pseudo = d * min(_FEW_ROWS_PER_COLUMN * d / n, 1) ** 2
     pool = _shrink(total, n, np.diag(np.diag(total)) / n, n_pseudo)
-    scatters = _shrink(squares, counts[:, None, None], pool, _ROWS_FOR_SCATTER)
-    if len(counts) > 1:
+    scatters = _shrink(squares, counts[:, None, None], pool, n_pooled)
+    if len(counts) > 1 and resolutions.any():
         deviations = means - counts @ means / n
         covariance = pool + (deviations.T * counts / n) @ deviations
         scatters += _rounding_covariance(resolutions, _MAX_ROUNDING * covariance)
-    components = Conditioner(means, _inverse_roots(scatters, min_variance))
-    return StudentMixture(counts / counts.sum(), components)
+    return Conditioner(means, _inverse_roots(scatters, min_variance))
 
 
-def regression_m_step(moments: Moments, resolutions: Array) -> StudentMixture:
+def regression_m_step(moments: Moments, resolutions: Array) -> Conditioner:
     """Estimate components that predict the last column.
 
     A scatter is equivalent to the features' scatter, the target's slopes on them and
@@ -80,7 +81,7 @@ def regression_m_step(moments: Moments, resolutions: Array) -> StudentMixture:
     inverse_roots = np.zeros_like(squares)
     inverse_roots[:, :-1, :-1] = _inverse_roots(scatters[:, :-1, :-1], floors)
     inverse_roots[:, -1] = contrasts / np.exp(log_variances / 2)[:, None]
-    return StudentMixture(counts / counts.sum(), Conditioner(means, inverse_roots))
+    return Conditioner(means, inverse_roots)
 
 
 def _rounding_covariance(resolutions: Array, covariance: Array) -> Array:
@@ -140,4 +141,4 @@ def _inverse_roots(scatters: Array, floor: Array | float) -> Array:
     """Add to the diagonals, by more than their rounding error, and invert the roots."""
     diagonals = floor + 1e-11 * np.einsum("kii->ki", scatters)
     identity = np.eye(scatters.shape[1])
-    return np.linalg.inv(np.linalg.cholesky(scatters + diagonals[:, None] * identity))
+    return invert_lower(np.linalg.cholesky(scatters + diagonals[:, None] * identity))

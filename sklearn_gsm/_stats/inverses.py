@@ -1,0 +1,40 @@
+"""Inverses of whole stacks of matrices, for which NumPy's general routine is slow."""
+
+import numpy as np
+
+from .._utils.types import Array
+
+# Up to this size, LAPACK's general inverse is quicker than halving a triangular matrix.
+_MAX_UNDIVIDED = 12
+# Up to this size, sweeping many matrices at once is faster than LAPACK on each.
+_MAX_SWEPT_SIZE = 16
+
+
+def invert_lower(L: Array) -> Array:
+    """Invert a stack of lower triangular matrices by halves. NumPy has no such call."""
+    if (d := L.shape[-1]) <= _MAX_UNDIVIDED:
+        return np.linalg.inv(L)
+    top, bottom, inverse = slice(d // 2), slice(d // 2, d), np.zeros(L.shape)
+    first = inverse[..., top, top] = invert_lower(L[..., top, top])
+    second = inverse[..., bottom, bottom] = invert_lower(L[..., bottom, bottom])
+    inverse[..., bottom, top] = -second @ L[..., bottom, top] @ first
+    return inverse
+
+
+def invert_definite(matrices: Array) -> tuple[Array, Array]:
+    """Return the inverses and log-determinants of positive definite matrices.
+
+    The matrices occupy the first two axes, and may be overwritten. Small ones are
+    inverted by the sweep operator (Goodnight, 1979), one pivot at a time.
+    """
+    if len(matrices) > _MAX_SWEPT_SIZE:
+        inverses = np.ascontiguousarray(np.linalg.inv(matrices.T).T)
+        return inverses, np.linalg.slogdet(matrices.T)[1].T
+    pivots = np.empty(matrices.shape[1:])
+    for j in range(len(matrices)):
+        pivots[j] = matrices[j, j]
+        column = matrices[j] / pivots[j]
+        matrices -= column[:, None] * matrices[j]
+        matrices[j] = matrices[:, j] = column
+        matrices[j, j] = -1 / pivots[j]
+    return np.negative(matrices, out=matrices), np.log(pivots).sum(axis=0)

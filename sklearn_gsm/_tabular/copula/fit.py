@@ -1,0 +1,216 @@
+"""The fit of a copula: one Student distribution, one mixture, or an ensemble of them.
+
+The rows' levels are mapped to latent values, and a mixture is fitted to those. Any
+increasing map gives a copula. A single mixture takes the quantile functions of its own
+margins, in turns with EM, as in Li, Brown, Huang and Bickel (2011). That draws its
+clusters apart. The members of an ensemble share one fixed map, so that their average is
+again a mixture.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from ..._stats.logspace import normalize_log_joint
+from ..._utils.types import Array
+from ..mixtures.em import Method, run_em
+from ..mixtures.ensemble import N_FOLDS, Ensembles, Member, is_clear_gain
+from ..mixtures.shrinkage import joint_m_step
+from ..mixtures.student import DF, StudentMixture
+from ..table import Table
+from .latent import N_KNOTS, StudentCopula
+from .levels import Levels, interpolate_logits, normal_scores
+
+# The degrees of freedom that are compared. Variances must be finite, and 100 is nearly
+# Gaussian. An ensemble's components are many, and need less tail than a single one.
+_DFS, _DF_OF_ENSEMBLE = [2.5, 3, 4, 5, 7, 10, 15, 30, 100], 30
+# The members of an ensemble, and of the trial ones, which leave out the first fold.
+_N_MEMBERS, _N_TRIAL_MEMBERS = 6, 2
+# No comparison of models needs more rows than this.
+_MAX_COMPARED_ROWS = 1500
+# The iterations of a run of EM. An ensemble's members get twice as many in the end.
+_N_ITER = 12
+# The first run is longer if a column says little, as a rare flag does, up to this.
+_MAX_FIRST_ITER = 200
+# The weak and the strong shrinkage of a scatter, in pseudo-observations per column.
+_WEAK, _STRONG = 0.08, 0.8
+# Values that are moved this far toward their middles let a tree cut between the values
+# of a discrete column. EM can't undo a cut that isn't real, so held-out rows decide.
+_TOWARD_MIDDLE = 0.7
+# A mixture of a given size is the best of this many, since EM finds local optima.
+_N_STARTS = 8
+# During the fit, a latent CDF needs only this many knots.
+_FEW_KNOTS = 48
+
+
+class Rows(NamedTuple):
+    """The rows' intervals and weights, and the logit of a level in each interval."""
+
+    levels: Levels
+    weights: Array
+    logits: Array
+
+    def subset(self, rows: Array | slice) -> Self:
+        levels = self.levels.of_rows(rows)
+        return type(self)(levels, self.weights[rows], self.logits[:, rows])
+
+    def toward_middles(self, share: float) -> Self:
+        """Move each observed value this share of the way to its interval's middle.
+
+        From draws that are spread over the intervals, EM takes hundreds of iterations
+        to find that two rare flags go together. The middles show it at once.
+        """
+        middles = interpolate_logits(*self.levels, np.full(self.logits.shape, 0.5))
+        shifts = share * (middles - self.logits) * self.levels.is_observed
+        return self._replace(logits=self.logits + shifts)
+
+    def table(self, to_latent: Callable[[Array], Array]) -> Table:
+        """Map the rows and their intervals to latent values."""
+        latent = to_latent(np.stack([self.logits, *self.levels], axis=1))
+        X, *cells = np.ascontiguousarray(latent.transpose(1, 2, 0))
+        return Table(X, self.weights, np.zeros(len(latent)), cells=np.array(cells))
+
+    def scores(self, copula: StudentCopula) -> Array:
+        return normalize_log_joint(copula.log_joint(self.levels))[0]
+
+    def log_likelihood(self, copula: StudentCopula) -> float:
+        rows = self.subset(slice(_MAX_COMPARED_ROWS))
+        return rows.weights @ rows.scores(copula)
+
+
+@dataclass(frozen=True, eq=False)
+class CopulaFitter:
+    """Fits copulas to shuffled rows."""
+
+    levels: Levels
+    weights: Array
+    seed: int
+    n_jobs: int | None
+    verbose: bool
+
+    def fit(self, size: int | None) -> StudentCopula:
+        """Fit one mixture of at most ``size`` components, or the best ensemble."""
+        logits = self.levels.draw(np.random.RandomState(self.seed))
+        rows = Rows(self.levels, self.weights, logits).toward_middles(1)
+        copula = _copula(StudentMixture.standard(len(logits)), logits.T, rows)
+        copula = replace(copula, selections={})
+        if len(logits) > 1:
+            copula, rows = self._refit(copula, rows, self._first_iterations())
+            copula, rows = self._refit(_with_best_df(copula, rows), rows)
+            if size is None:
+                copula = self._best_ensemble(copula, rows)
+            elif size > 1:
+                copula = self._best_of_starts(rows, size)
+        return replace(copula, n_knots=N_KNOTS)
+
+    def _best_ensemble(self, single: StudentCopula, rows: Rows) -> StudentCopula:
+        """Choose the start, the shrinkage and the size, and then fit to all the rows.
+
+        The single Student wins unless it trails by more than a standard error.
+        """
+        candidates = [
+            self._ensembles(rows.toward_middles(_TOWARD_MIDDLE), _WEAK),
+            self._ensembles(rows, _WEAK),
+            self._ensembles(rows, _STRONG),
+        ]
+        largest, held_out = candidates[0].sizes[0], rows.subset(candidates[0].held_out)
+        if largest == 1:
+            return single
+
+        training = rows.subset(np.flatnonzero(candidates[0].folds > 0))
+
+        @cache
+        def scores(ensembles: Ensembles, size: int) -> Array:
+            if size == 1:
+                copula, _ = self._refit(single, training)
+            else:
+                which = range(0, N_FOLDS * _N_TRIAL_MEMBERS, N_FOLDS)
+                copula = _average(ensembles.fit(size, which, leaves_out=True), rows)
+            return held_out.weights * held_out.scores(copula)
+
+        best = max(candidates, key=lambda each: scores(each, largest).sum())
+        size = best.best_size(lambda size: -scores(best, size).sum())
+        if not is_clear_gain(scores(best, size) - scores(best, 1)):
+            return single
+        best = replace(best, method=best.method._replace(n_iter=2 * _N_ITER))
+        # All the rows support more components than those outside one fold do.
+        size = round(size / (1 - 1 / N_FOLDS))
+        return _average(best.fit(size, range(_N_MEMBERS), leaves_out=False), rows)
+
+    def _best_of_starts(self, rows: Rows, size: int) -> StudentCopula:
+        """Fit several mixtures of this size, and go on with the most likely."""
+        starts = self._ensembles(rows, _WEAK).fit(size, range(_N_STARTS), False)
+        fits = [self._refit(replace(_average([s], rows), df=DF), rows) for s in starts]
+        copula, rows = max(fits, key=lambda fit: rows.log_likelihood(fit[0]))
+        copula, rows = self._refit(copula, rows)
+        return self._refit(_with_best_df(copula, rows), rows)[0]
+
+    def _ensembles(self, rows: Rows, shrinkage: float) -> Ensembles:
+        method = self._method(shrinkage, _N_ITER, _DF_OF_ENSEMBLE)
+        n_held_out = min(len(rows.weights) // N_FOLDS, _MAX_COMPARED_ROWS)
+        options = self.seed, self.n_jobs, self.verbose, n_held_out
+        return Ensembles(rows.table(_short_scores), method, _N_MEMBERS, *options)
+
+    def _refit(
+        self, copula: StudentCopula, rows: Rows, n_iter: int = _N_ITER
+    ) -> tuple[StudentCopula, Rows]:
+        """Run EM in the copula's own latent values, and return the last draws too."""
+        table, method = (
+            rows.table(copula.to_latent),
+            self._method(_WEAK, n_iter, copula.df),
+        )
+        mixture, _, table = run_em(copula.mixture, table, method, seed=self.seed)
+        logits = copula.to_logits(table.X.T).clip(*rows.levels)
+        return _copula(mixture, table.X, rows), rows._replace(logits=logits)
+
+    def _method(self, shrinkage: float, n_iter: int, df: float) -> Method:
+        m_step = partial(joint_m_step, n_pooled=shrinkage * len(self.levels.lower))
+        return Method(m_step, n_iter, is_robust=True, df=df)
+
+    def _first_iterations(self) -> int:
+        """Return enough iterations for EM to forget where it started.
+
+        EM converges at the rate of the fraction of information that is observed. For
+        the ranks of a column, that is 1 less the mean squared length of its intervals.
+        """
+        lengths = expit(self.levels.upper) - expit(self.levels.lower)
+        information = 1 - np.average(lengths**2, axis=1, weights=self.weights)
+        least = information[self.levels.is_observed.any(axis=1)].min(initial=1)
+        return int(np.clip(_N_ITER / max(least, 1e-9), _N_ITER, _MAX_FIRST_ITER))
+
+
+def _copula(mixture: StudentMixture, latent: Array, rows: Rows) -> StudentCopula:
+    copula = StudentCopula.of(mixture, latent, rows.levels, rows.weights)
+    return replace(copula, n_knots=_FEW_KNOTS)
+
+
+def _average(members: list[Member], rows: Rows) -> StudentCopula:
+    """Return the copula of their average. The first one's draws stand for all."""
+    mixture = StudentMixture.average([member.mixture for member in members])
+    return _copula(mixture, members[0].X, rows.subset(members[0].rows))
+
+
+def _with_best_df(copula: StudentCopula, rows: Rows) -> StudentCopula:
+    """Move along the list of degrees of freedom for as long as the likelihood rises."""
+    best, best_score, i = copula, rows.log_likelihood(copula), _DFS.index(copula.df)
+    for dfs in (_DFS[:i][::-1], _DFS[i + 1 :]):
+        for df in dfs:
+            candidate = replace(copula, df=df)
+            if (score := rows.log_likelihood(candidate)) <= best_score:
+                break
+            best, best_score = candidate, score
+        if best is not copula:
+            break
+    return best
+
+
+def _short_scores(logits: Array) -> Array:
+    """Average the normal scores and the standardized levels themselves.
+
+    Normal scores alone stretch the ends of a bounded column, and bend its relations.
+    """
+    return (normal_scores(logits) + np.sqrt(3) * np.tanh(logits / 2)) / 2

@@ -1,0 +1,71 @@
+"""What the regressor and the imputer share: an ensemble, and its density."""
+
+from functools import cached_property
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._utils.types import Array, RandomStateLike
+from .._utils.validation import check_common_parameters, check_count
+from .base import TableEstimator, check_n_components
+from .coordinates import Coordinates
+from .copula.estimator import GSMCopula
+from .mixtures.em import Method
+from .mixtures.ensemble import N_FOLDS, Ensembles
+from .mixtures.student import StudentMixture
+from .schema import Schema
+from .table import Table
+
+# Far more than ever helps. It only keeps a mistyped number from filling the memory.
+_MAX_ESTIMATORS = 1024
+# This many rows give a column's CDF to about 0.005.
+_ROWS_FOR_MARGINS = 10_000
+
+
+class BasePredictor(TableEstimator):
+    """An ensemble of Student mixtures, which is conditioned on observed values."""
+
+    n_components: int | str
+    n_estimators: int
+    n_jobs: int | None
+    random_state: RandomStateLike
+    verbose: bool
+
+    _takes_empty_columns = True
+
+    @cached_property
+    def density_(self) -> GSMCopula:
+        """The fitted ``GSMCopula`` of the same mixtures.
+
+        Predictions don't need its margins, so those are fitted on first use.
+        """
+        check_is_fitted(self)
+        density = GSMCopula(n_jobs=self.n_jobs, random_state=self.random_state)
+        return density._from_members(self._members, self._coordinates, *self._sample)
+
+    def _check_parameters(self) -> int | None:
+        """Return the number of components, or None if it is to be chosen."""
+        check_common_parameters(self)
+        check_count(self.n_estimators, "n_estimators", N_FOLDS, _MAX_ESTIMATORS)
+        return check_n_components(self.n_components)
+
+    def _ensembles(self, table: Table, method: Method, seed: int) -> Ensembles:
+        options = self.n_estimators, seed, self.n_jobs, self.verbose
+        return Ensembles(table, method, *options)
+
+    def _store(
+        self,
+        members: list[StudentMixture],
+        coordinates: Coordinates,
+        schema: Schema,
+        rows: Array,
+        weights: Array,
+    ) -> None:
+        """Keep the fit, and a sample of the rows for the margins of its density."""
+        self._members, self._coordinates = members, coordinates
+        self.n_components_ = max(len(member.weights) for member in members)
+        chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS_FOR_MARGINS]
+        # A column that is nearly always missing may have no value among those.
+        chosen = np.union1d(chosen, np.isnan(rows).argmin(axis=0))
+        self._sample = schema, rows[chosen], weights[chosen]
+        vars(self).pop("density_", None)
