@@ -18,7 +18,7 @@ from scipy.special import expit
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
 from ..mixtures.em import Method, run_em
-from ..mixtures.ensemble import N_FOLDS, Ensembles, Member, is_clear_gain
+from ..mixtures.ensemble import N_FOLDS, Ensembles, Member
 from ..mixtures.shrinkage import joint_m_step
 from ..mixtures.student import DF, StudentMixture
 from ..table import Table
@@ -36,8 +36,9 @@ _MAX_COMPARED_ROWS = 1500
 _N_ITER = 12
 # The first run is longer if a column says little, as a rare flag does, up to this.
 _MAX_FIRST_ITER = 200
-# The weak and the strong shrinkage of a scatter, in pseudo-observations per column.
-_WEAK, _STRONG = 0.08, 0.8
+# The shrinkages of a scatter that are tried, in pseudo-observations per column.
+_WEAK = 0.08
+_STRONGER = 0.8, 8
 # Values that are moved this far toward their middles let a tree cut between the values
 # of a discrete column. EM can't undo a cut that isn't real, so held-out rows decide.
 _TOWARD_MIDDLE = 0.7
@@ -74,12 +75,10 @@ class Rows(NamedTuple):
         X, *cells = np.ascontiguousarray(latent.transpose(1, 2, 0))
         return Table(X, self.weights, np.zeros(len(latent)), cells=np.array(cells))
 
-    def scores(self, copula: StudentCopula) -> Array:
-        return normalize_log_joint(copula.log_joint(self.levels))[0]
-
     def log_likelihood(self, copula: StudentCopula) -> float:
+        """Return the copula's log-likelihood for the first few rows."""
         rows = self.subset(slice(_MAX_COMPARED_ROWS))
-        return rows.weights @ rows.scores(copula)
+        return rows.weights @ normalize_log_joint(copula.log_joint(rows.levels))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,33 +107,30 @@ class CopulaFitter:
         return replace(copula, n_knots=N_KNOTS)
 
     def _best_ensemble(self, single: StudentCopula, rows: Rows) -> StudentCopula:
-        """Choose the start, the shrinkage and the size, and then fit to all the rows.
-
-        The single Student wins unless it trails by more than a standard error.
-        """
-        candidates = [
-            self._ensembles(rows.toward_middles(_TOWARD_MIDDLE), _WEAK),
-            self._ensembles(rows, _WEAK),
-            self._ensembles(rows, _STRONG),
-        ]
-        largest, held_out = candidates[0].sizes[0], rows.subset(candidates[0].held_out)
-        if largest == 1:
+        """Choose the shrinkage, the size and the start in turn, and fit to all rows."""
+        best = self._ensembles(rows, _WEAK)
+        if (size := best.sizes[0]) == 1:
             return single
-
-        training = rows.subset(np.flatnonzero(candidates[0].folds > 0))
+        held_out = rows.subset(best.held_out)
+        trial, _ = self._refit(single, rows.subset(np.flatnonzero(best.folds > 0)))
+        of_single = held_out.log_likelihood(trial)
 
         @cache
-        def scores(ensembles: Ensembles, size: int) -> Array:
+        def score(ensembles: Ensembles, size: int) -> float:
             if size == 1:
-                copula, _ = self._refit(single, training)
-            else:
-                which = range(0, N_FOLDS * _N_TRIAL_MEMBERS, N_FOLDS)
-                copula = _average(ensembles.fit(size, which, leaves_out=True), rows)
-            return held_out.weights * held_out.scores(copula)
+                return -np.inf
+            which = range(0, N_FOLDS * _N_TRIAL_MEMBERS, N_FOLDS)
+            members = ensembles.fit(size, which, leaves_out=True)
+            return held_out.log_likelihood(_average(members, rows))
 
-        best = max(candidates, key=lambda each: scores(each, largest).sum())
-        size = best.best_size(lambda size: -scores(best, size).sum())
-        if not is_clear_gain(scores(best, size) - scores(best, 1)):
+        for stronger in (self._ensembles(rows, each) for each in _STRONGER):
+            if score(stronger, size) <= score(best, size):
+                break
+            best = stronger
+        size = best.best_size(lambda size: -score(best, size))
+        moved = rows.toward_middles(_TOWARD_MIDDLE).table(_short_scores)
+        best = max(best, replace(best, table=moved), key=lambda each: score(each, size))
+        if score(best, size) <= of_single:
             return single
         best = replace(best, method=best.method._replace(n_iter=2 * _N_ITER))
         # All the rows support more components than those outside one fold do.

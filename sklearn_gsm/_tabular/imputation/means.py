@@ -8,7 +8,7 @@ import numpy as np
 from ..._stats.columns import Column
 from ..._utils.types import Array
 from ..coordinates import Coordinates
-from ..mixtures.ensemble import Ensembles, is_clear_gain
+from ..mixtures.ensemble import Ensembles
 from ..mixtures.student import StudentMixture
 from ..table import Table, hide_values
 
@@ -30,8 +30,9 @@ def choose_ensemble(
 ) -> tuple[Coordinates, Ensembles, int]:
     """Choose the coordinates, and then the size, by the error on hidden values.
 
-    Linear coordinates keep a mean unbiased, so normal scores must be clearly better. In
-    linear ones, a row with an outlier loses weight, which bounds its pull.
+    Linear coordinates keep a mean unbiased. A row with an outlier loses weight in them,
+    which bounds its pull, but predictions from it may be wild. So normal scores are
+    then tried too, and are taken if they gain more than a standard error.
     """
     is_kept = np.array([not column.is_constant for column in columns])
     is_kept[0] |= not is_kept.any()
@@ -39,11 +40,7 @@ def choose_ensemble(
     table = linear.table(X, weights)
     largest = np.fmax.reduce(np.abs(table.X), axis=1, initial=0)
     table = table._replace(weights=weights / np.maximum(largest / FAR, 1) ** 2)
-    scores = linear.as_scores(columns)
-    systems = {
-        linear: ensembles_of(table),
-        scores: ensembles_of(scores.table(X, weights)),
-    }
+    systems = {linear: ensembles_of(table)}
     if not len(rows := systems[linear].held_out):
         return linear, systems[linear], 1
 
@@ -53,9 +50,13 @@ def choose_ensemble(
         errors = (standardized_means(system, moments).T - table.X[rows]).clip(-FAR, FAR)
         return weights[rows] * np.sum(errors**2, axis=1, where=is_hidden)
 
-    trial_size = size or systems[linear].trial_size
-    gains = losses(linear, trial_size) - losses(scores, trial_size)
-    best = scores if is_clear_gain(gains) else linear
+    best, trial_size = linear, size or systems[linear].sizes[0]
+    if largest.max() > FAR:
+        scores = linear.as_scores(columns)
+        systems[scores] = ensembles_of(scores.table(X, weights))
+        gains = losses(linear, trial_size) - losses(scores, trial_size)
+        if gains.sum() > gains.std() * np.sqrt(len(gains)):
+            best = scores
     size = size or systems[best].best_size(lambda size: losses(best, size).sum())
     return best, systems[best], size
 

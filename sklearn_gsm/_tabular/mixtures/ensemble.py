@@ -83,11 +83,6 @@ class Ensembles:
             sizes.append(max(round(sizes[-1] / _SIZE_RATIO), 1))
         return sizes
 
-    @property
-    def trial_size(self) -> int:
-        """A size that is cheap, and large enough to compare systems of coordinates."""
-        return self.sizes[:2][-1]
-
     def best_size(self, loss: Callable[[int], float]) -> int:
         """Try the sizes until one does worse than the last, and then try one component.
 
@@ -165,11 +160,6 @@ class Ensembles:
         X = mean_of_members([start], table.X)
         weights = table.weights * (start.row_weights(X) if method.is_robust else 1)
         return start, table._replace(X=X, weights=weights)
-
-
-def is_clear_gain(gains: Array) -> bool:
-    """Tell whether the sum of the rows' gains exceeds its standard error."""
-    return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))
 
 
 def _fit_member(

@@ -69,9 +69,10 @@ def _best_cut(
     directions = _directions(centered, weights, scatter, has_target, rng)
     positions = centered @ directions
     n_cuts = positions.shape[1]
-    # A cut lies halfway from the mean to a random row, off any tie with either. Distant
-    # rows are likelier, or a rare flag would hardly ever be cut.
-    chosen = draw_classes(np.abs(positions), rng)
+    # A cut lies halfway from the mean to a random row, off any tie with either. Every
+    # second one favours distant rows, or a rare flag would hardly ever be cut.
+    distances = np.where(np.arange(n_cuts) % 2, np.abs(positions), 1)
+    chosen = draw_classes(weights[:, None] * distances, rng)
     thresholds = 0.499 * positions[chosen, np.arange(n_cuts)]
     is_above = (positions > thresholds).T
     n_above = is_above.sum(axis=1)

@@ -104,7 +104,7 @@ def choose_coordinates(
     rows, spread = linear.rows, np.ptp(linear.system.table.X[:, -1])
     if not len(rows.X) or not 0 < spread < _MAX_SPREAD:
         return linear
-    seed, size = linear.ensembles.seed, size or linear.ensembles.trial_size
+    seed, size = linear.ensembles.seed, size or linear.ensembles.sizes[0]
     scores = validation_of(normal_scores(X, weights, columns, linear.system, seed))
     of_linear, residuals = linear.judge(size)
     gains = (scores.judge(size)[0] - of_linear).clip(-_MAX_GAIN, _MAX_GAIN)
