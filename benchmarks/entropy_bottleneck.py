@@ -67,19 +67,44 @@ def noisy_laplace(
 
 
 def same_parameters() -> None:
+    """Move a model to the peer and back, and a model that the peer trained to us."""
     X = stats.t(3, 2, [0.3, 1, 10]).rvs((20_000, 3), 0).round()
-    ours = MonotoneCDFDensity(bin_width=1, tails="exponential").fit(X)
-    peer = EntropyBottleneck(3).double().requires_grad_(False)
-    unconstrained = [H + np.log(-np.expm1(-H)) for H in ours.matrices_]
-    values = [*unconstrained, *ours.biases_, *map(np.arctanh, ours.factors_)]
-    for parameter, value in zip(
-        [*peer.matrices, *peer.biases, *peer.factors], values, strict=True
-    ):
-        parameter.copy_(torch.from_numpy(value))
     grid = np.tile(np.arange(-500.0, 500)[:, None], 3)
-    theirs = masses(peer, torch.from_numpy(grid)).numpy()
-    error = np.abs(np.exp(ours.logpdf(grid)) / theirs - 1)[theirs > 1.1e-9].max()
-    print(f"Largest relative difference of bin masses above the floor: {error:.0e}\n")
+    ours = MonotoneCDFDensity((3, 3, 3, 3), bin_width=1, tails="exponential").fit(X)
+    torch.manual_seed(0)
+    copy, trained = EntropyBottleneck(3), EntropyBottleneck(3)
+    next(train(trained, X, 256, 0.03))
+    free = [H + np.log(-np.expm1(-H)) for H in ours.matrices_]
+    values = [*free, *ours.biases_, *map(np.arctanh, ours.factors_)]
+    for parameter, value in zip(
+        [*copy.matrices, *copy.biases, *copy.factors], values, strict=True
+    ):
+        parameter.data = torch.from_numpy(value).float()
+
+    def of_peer(peer: EntropyBottleneck) -> np.ndarray:
+        return np.exp(scores(peer, grid))
+
+    def of_ours(model: MonotoneCDFDensity) -> np.ndarray:
+        return np.exp(model.logpdf(grid))
+
+    print_header("Bin masses, with the peer in float32", "Largest difference")
+    for name, difference in {
+        "Ours, in the peer": of_peer(copy) - of_ours(ours),
+        "Ours, there and back": of_ours(from_peer(copy)) - of_ours(ours),
+        "The peer's, in ours": of_ours(from_peer(trained)) - of_peer(trained),
+    }.items():
+        print_row(name, f"{np.abs(difference).max():.0e}")
+    print()
+
+
+@torch.no_grad()
+def from_peer(peer: EntropyBottleneck) -> MonotoneCDFDensity:
+    return MonotoneCDFDensity.from_parameters(
+        [torch.nn.functional.softplus(H).numpy() for H in peer.matrices],
+        [b.detach().numpy() for b in peer.biases],
+        [a.tanh().numpy() for a in peer.factors],
+        bin_width=1,
+    )
 
 
 def fits_and_scoring() -> None:

@@ -1,4 +1,7 @@
-"""Tables of the probabilities of quantized values, for an entropy coder.
+"""The grid of quantized values, and tables of their probabilities for an entropy coder.
+
+A column's grid is ``offset + k * width`` for all integers ``k``. Only values on it have
+a code length, since bins around any other values would overlap.
 
 A coder needs a finite alphabet, but a column's values are unbounded. So a table lists
 the integers between two extreme quantiles, and one escape symbol stands for the others.
@@ -7,12 +10,16 @@ the integers between two extreme quantiles, and one escape symbol stands for the
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from .._stats.univariate import invert
 from .._utils.types import Array
 from .._utils.validation import check_unmasked
 from .column import ColumnDistribution
+
+# A value may be this many steps off its grid, as it is when written with few decimals.
+_TOLERANCE = 0.01
 
 
 class ProbabilityTable(NamedTuple):
@@ -21,7 +28,8 @@ class ProbabilityTable(NamedTuple):
     Parameters
     ----------
     first : int
-        The integer ``round(x / bin_width)`` that entry 0 stands for.
+        The integer ``round((x - offset) / bin_width)`` that entry 0 stands for. The
+        offset is 0 for values that are multiples of the width.
     probabilities : ndarray of shape (n_symbols,)
         The probability of each integer from ``first`` on. The last entry is the escape
         symbol, which has the probability of all other integers. The entries sum to 1.
@@ -54,7 +62,7 @@ class ProbabilityTable(NamedTuple):
         Parameters
         ----------
         integers : array-like of shape (n_samples,)
-            The values of ``round(x / bin_width)``.
+            The values of ``round((x - offset) / bin_width)``.
 
         Returns
         -------
@@ -69,8 +77,39 @@ class ProbabilityTable(NamedTuple):
         return np.where(is_inside, entries, escape).astype(np.int32)
 
 
+def precision_of(X: ArrayLike) -> float:
+    """Return the relative rounding error of values, which is at least float32's."""
+    is_half = getattr(X, "dtype", None) == np.float16
+    return float(np.finfo(np.float16 if is_half else np.float32).eps)
+
+
+def round_to_grid(
+    X: Array, widths: Array, offsets: Array, precision: float
+) -> tuple[Array, Array]:
+    """Return the nearest points of the grids, and mark the values that aren't those."""
+    nearest = offsets + widths * np.rint((X - offsets) / widths)
+    return nearest, np.abs(X - nearest) > _TOLERANCE * widths + precision * np.abs(X)
+
+
+def find_offsets(X: Array, widths: Array, precision: float) -> Array:
+    """Return the point of each column's grid that is nearest to zero.
+
+    Quantizers often round about a channel's median, which shifts the grid. But rows
+    that aren't quantized show no grid, and get the multiples of the widths.
+    """
+    offsets, columns = np.zeros(len(widths)), np.flatnonzero(widths)
+    for j in columns:
+        x, width = X[:, j], widths[j]
+        if round_to_grid(x, width, offsets[j], precision)[1].any():
+            smallest = float(x[np.nanargmin(np.abs(x))])
+            offsets[j] = smallest - width * np.rint(smallest / width)
+            if round_to_grid(x, width, offsets[j], precision)[1].any():
+                return np.zeros(len(widths))
+    return offsets
+
+
 def probability_table(
-    column: ColumnDistribution, tail_mass: float, max_size: int
+    column: ColumnDistribution, offset: float, tail_mass: float, max_size: int
 ) -> ProbabilityTable:
     """Tabulate the bins between the two quantiles that leave out ``tail_mass``.
 
@@ -82,12 +121,13 @@ def probability_table(
     width = column.bin_width
     max_logit = -logit(tail_mass / 2)
     logits = np.r_[-max_logit, np.linspace(-1, 1, 201) * min(max_logit, 10), max_logit]
-    quantiles = np.round(invert(column, logits) / width)
+    quantiles = np.round((invert(column, logits) - offset) / width)
     window_ends = np.searchsorted(quantiles, quantiles + max_size - 1) - 1
     first = quantiles[np.argmax(expit(logits[window_ends]) - expit(logits))]
 
     integers = np.arange(first, min(quantiles[-1] + 1, first + max_size - 1))
-    masses = width * np.exp(column.log_convolved_density(width * integers, width))
-    lower, upper = column.logit_cdf(width * np.array([first - 0.5, integers[-1] + 0.5]))
+    centers = offset + width * integers
+    masses = width * np.exp(column.log_convolved_density(centers, width))
+    lower, upper = column.logit_cdf(centers[[0, -1]] + [-width / 2, width / 2])
     masses = np.maximum(np.r_[masses, expit(lower) + expit(-upper)], 1e-300)
     return ProbabilityTable(int(first), masses / masses.sum())

@@ -19,7 +19,7 @@ from .._stats.logspace import normalize_log_joint, softplus
 from .._stats.spike import Spike
 from .._stats.univariate import UnivariateDistribution, invert, sinh_spaced_knots
 from .._utils.types import Array
-from .component import Component, logistic_component
+from .component import EXPONENTIAL, Component, logistic_component
 from .network import log_mass
 
 # This weight costs no likelihood to speak of, and is far above the precision of a CDF.
@@ -53,6 +53,12 @@ class ColumnDistribution(UnivariateDistribution):
     def spike_weight(self) -> float:
         """The total mass of the spikes."""
         return float(1 - np.prod([1 - spike.weight for spike in self.spikes]))
+
+    @property
+    def is_published_network(self) -> bool:
+        """Whether it is just one network of ``x`` itself, as in Ballé et al. (2018)."""
+        n_parts = len(self.components) + len(self.spikes)
+        return n_parts == 1 and self.components[0].tail_slopes == EXPONENTIAL
 
     def with_background(self) -> Self:
         """Add a faint, wide logistic component if parts of the mixture are far apart.

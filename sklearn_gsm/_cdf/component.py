@@ -62,14 +62,12 @@ class Component:
         slope = self._slope_at(t)
         return result + np.log((1 - slope) / np.hypot(1, t) + slope)
 
-    def public_layers(self) -> list[Layer]:
-        """Return the layers as the estimator's fitted attributes show them.
+    def published_layers(self) -> list[Layer]:
+        """Return layers that apply to ``x`` itself, as they do in the paper.
 
-        With exponential tails the standardization is folded into the first layer, so
-        that the layers apply to ``x`` itself, as they do in the paper.
+        The standardization is folded into the first layer, which is exact only if the
+        tails are exponential.
         """
-        if self.tail_slopes != EXPONENTIAL:
-            return self.layers
         matrix, bias, factor = self.layers[0]
         bias = bias - matrix * self.center / self.scale
         return [Layer(matrix / self.scale, bias, factor), *self.layers[1:]]

@@ -18,11 +18,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from .._stats.columns import column_steps, describe_columns
 from .._stats.columnwise import ColumnwiseMixin
 from .._stats.quantile_table import QuantileTable
 from .._stats.univariate import invert
 from .._utils.estimators import (
     AllowsMissingMixin,
+    FrozenDensity,
     MeanScoreMixin,
     PreservesFloat32Mixin,
     unfitted_on_error,
@@ -30,6 +32,7 @@ from .._utils.estimators import (
 from .._utils.parallel import fill_blocks
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
+    as_floats,
     check_common_parameters,
     check_count,
     check_n_columns,
@@ -41,11 +44,18 @@ from .._utils.validation import (
     sampling_random_state,
     weights_or_ones,
 )
-from .coding import ProbabilityTable, probability_table
+from .coding import (
+    ProbabilityTable,
+    find_offsets,
+    precision_of,
+    probability_table,
+    round_to_grid,
+)
 from .column import ColumnDistribution
+from .component import EXPONENTIAL, Component
 from .fit.columns import ColumnFit, fit_columns
 from .fit.fisher_scoring import Settings
-from .network import count_parameters
+from .network import count_parameters, networks_from_parameters
 from .outputs import OUTPUTS
 
 _TAILS = {name: name for name in ("auto", "exponential", "heavy")}
@@ -98,7 +108,8 @@ class MonotoneCDFDensity(
         convolved with uniform noise of this width: at ``x`` it is the mass of
         ``x +- bin_width / 2``, divided by the width. ``cdf``, ``ppf`` and ``transform``
         use the network's own CDF, without the noise. In an array, 0 or None marks a
-        column that isn't quantized. ``"auto"`` is the same as passing ``steps_``.
+        column that isn't quantized. ``"auto"`` takes each column's own step. A constant
+        column shows none, and gets the least step of the others.
     tails : {"auto", "exponential", "heavy"}, default="auto"
         ``"exponential"`` is the published model. ``"heavy"`` adds the ``asinh``,
         which gives power laws. ``"auto"`` tests each side of a column for a heavy tail,
@@ -123,15 +134,12 @@ class MonotoneCDFDensity(
     ----------
     n_networks_ : ndarray of shape (n_features,)
         The number of networks in each column's mixture. Where it exceeds 1, the
-        attributes from ``matrices_`` to ``tail_slopes_`` describe only the network with
-        the largest weight. They always leave out the spikes, the outliers, a
-        faint power-law tail for a column of under 500 rows, and a component of weight
-        1e-5 that keeps the CDF increasing between distant parts.
+        attributes from ``centers_`` to ``tail_slopes_`` describe only the network with
+        the largest weight.
     matrices_ : list of ndarray of shape (n_features, n_out, n_in)
-        The matrix ``H`` of each layer. With exponential tails the layers apply to ``x``
-        itself, as in the paper. With heavy tails they apply to ``asinh(t)``, where
-        ``t = (x - centers_) / scales_``. With mixed tails they apply to
-        ``(1 - s) * asinh(t) + s * t``, where ``s`` is in ``tail_slopes_``.
+        The matrix ``H`` of each layer, where the first applies to ``x`` itself. This
+        and the next two exist only if they describe the whole model, as they do with a
+        sequence of ``filters``, ``tails="exponential"`` and a ``bin_width``.
     biases_ : list of ndarray of shape (n_features, n_out, 1)
         The bias ``b`` of each layer.
     factors_ : list of ndarray of shape (n_features, n_out, 1)
@@ -146,14 +154,18 @@ class MonotoneCDFDensity(
         ``"exponential"``, ``"heavy"`` or ``"mixed"`` for each column. The last occurs
         only with ``filters="auto"``.
     tail_slopes_ : ndarray of shape (n_features, 2)
-        The slope ``s`` for negative ``t`` and for positive ``t``. A side's tail is a
-        power law if its slope is 0, and ends as an exponential otherwise.
+        The slope ``s`` below the centre and above it. A network's input is
+        ``(1 - s) * asinh(t) + s * t``, where ``t = (x - centers_) / scales_``. So a
+        tail is a power law if its slope is 0, and ends as an exponential otherwise.
     spike_weights_ : ndarray of shape (n_features,)
         The total mixing proportion of each column's spikes, or 0 if it has none.
     steps_ : ndarray of shape (n_features,)
         The step of the lattice that each column's values lie on, or 0 if there is none.
     bin_width_ : ndarray of shape (n_features,)
         The bin width of each column, or 0 if it has none.
+    offsets_ : ndarray of shape (n_features,)
+        The values that can be coded are ``offsets_ + k * bin_width_``, for integers
+        ``k``. The offsets are 0 unless the training rows lay on shifted grids.
     converged_ : bool
         Whether every column's fit converged within ``max_iter`` steps.
     n_parameters_ : int
@@ -217,6 +229,74 @@ class MonotoneCDFDensity(
         self.random_state = random_state
         self.verbose = verbose
 
+    @classmethod
+    def from_parameters(
+        cls,
+        matrices: Sequence[ArrayLike],
+        biases: Sequence[ArrayLike],
+        factors: Sequence[ArrayLike],
+        bin_width: ArrayLike | None = None,
+        *,
+        offsets: ArrayLike = 0.0,
+        **params: object,
+    ) -> FrozenDensity:
+        """Build the published model from the parameters of its networks.
+
+        The arguments match the attributes of a fitted model. CompressAI's
+        ``EntropyBottleneck`` stores free parameters of the same shapes: pass the
+        softplus of its matrices, its biases, and the tanh of its factors.
+
+        Parameters
+        ----------
+        matrices : sequence of array-like of shape (n_features, n_out, n_in)
+            The positive matrix ``H`` of each layer.
+        biases : sequence of array-like of shape (n_features, n_out, 1)
+            The bias ``b`` of each layer.
+        factors : sequence of array-like of shape (n_features, n_out, 1)
+            The factor ``a`` of each layer but the last, between -1 and 1.
+        bin_width : float or array-like of shape (n_features,), default=None
+            The step of the quantizer, which is 1 in CompressAI. If None, the model
+            scores continuous values.
+        offsets : float or array-like of shape (n_features,), default=0.0
+            A point of each column's grid, such as CompressAI's medians.
+        **params : dict
+            The model's ``output_distribution``, ``n_jobs`` or ``random_state``.
+
+        Returns
+        -------
+        sklearn.frozen.FrozenEstimator
+            It has the methods and attributes of a fitted ``MonotoneCDFDensity``, and
+            keeps its parameters through ``clone`` and ``fit``.
+
+        Examples
+        --------
+        A network without hidden layers is a logistic distribution.
+
+        >>> from sklearn_gsm import MonotoneCDFDensity
+        >>> logistic = MonotoneCDFDensity.from_parameters([[[[2]]]], [[[[-6]]]], [])
+        >>> logistic.cdf([[3], [4]]).round(3)
+        array([[0.5  ],
+               [0.881]])
+        """
+        networks = networks_from_parameters(matrices, biases, factors)
+        filters, d = tuple(len(layer.bias) for layer in networks[0][:-1]), len(networks)
+        model = cls(filters, bin_width, "exponential").set_params(**params)
+        model._check_parameters()
+        widths, points = _check_bin_width(bin_width, d), as_floats(offsets)
+        if None in widths:
+            raise ValueError("bin_width='auto' needs training rows. Give the width.")
+        if points.shape not in [(), (d,)] or not np.isfinite(points).all():
+            raise ValueError(f"offsets must be one finite number, or {d} of them.")
+        columns = [
+            ColumnDistribution(
+                [Component(0.0, 1.0, EXPONENTIAL, layers)], np.ones(1), (), width or 0.0
+            )
+            for layers, width in zip(networks, widths, strict=True)
+        ]
+        model._store([ColumnFit(column, 1, 0, True) for column in columns])
+        model.n_features_in_, model.offsets_ = d, points + np.zeros(d)
+        return FrozenDensity(model)
+
     @unfitted_on_error
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -241,8 +321,12 @@ class MonotoneCDFDensity(
         rows, weights = check_training_rows(self, X, sample_weight)
         weights = weights_or_ones(weights, len(rows))
         widths = _check_bin_width(self.bin_width, rows.shape[1])
+        counted = rows if weights.all() else rows[weights > 0]
+        if None in widths and (np.nanmin(counted, 0) == np.nanmax(counted, 0)).any():
+            widths = _widths_with_constant_columns(rows, weights)
         fits = fit_columns(rows, weights, widths, settings, self.n_jobs, self.verbose)
         self._store(fits)
+        self.offsets_ = find_offsets(counted, self.bin_width_, precision_of(X))
         self.n_iter_ = max(fit.n_iter for fit in fits)
         unconverged = [j for j, fit in enumerate(fits) if not fit.converged]
         self.converged_ = not unconverged
@@ -292,8 +376,8 @@ class MonotoneCDFDensity(
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The rows. Each value is taken as the centre of its bin, so round them to
-            multiples of ``bin_width`` first.
+            The rows, rounded to multiples of ``bin_width_``, plus any ``offsets_``.
+            Other values are an error, because no coder could spend so few bits on them.
 
         Returns
         -------
@@ -302,15 +386,26 @@ class MonotoneCDFDensity(
         """
         rows = check_rows(self, X)
         self._check_quantized()
+        grid = self.bin_width_, self.offsets_
+        nearest, is_off = round_to_grid(rows, *grid, precision_of(X))
+        if is_off.any():
+            i, j = np.unravel_index(is_off.argmax(), rows.shape)
+            plus = f" plus {self.offsets_[j]:.6g}" if self.offsets_[j] else ""
+            raise ValueError(
+                f"Only values on the grid have a code length, but column {j} has "
+                f"{rows[i, j]:.6g}, which isn't a multiple of its bin_width "
+                f"{self.bin_width_[j]:.6g}{plus}. Round the values first."
+            )
         log_widths = ~np.isnan(rows) @ np.log(self.bin_width_)
-        nats = -self._sum_columns(self._log_density, rows) - log_widths
+        nats = -self._sum_columns(self._log_density, nearest) - log_widths
         return np.maximum(nats, 0) / np.log(2)
 
     def probability_tables(
         self, tail_mass: float = 1e-6, max_size: int = 4096
     ) -> list[ProbabilityTable]:
-        """Tabulate the probabilities of ``round(x / bin_width)`` for an entropy coder.
+        """Tabulate the probabilities of the quantized values, for an entropy coder.
 
+        A value ``x`` is coded as the integer ``round((x - offsets_) / bin_width_)``.
         The last entry of a table is an escape symbol, for the integers that the table
         leaves out. Code such an integer as that symbol, followed by its value. The last
         digits of the probabilities depend on the machine, so give the decoder the same
@@ -334,7 +429,8 @@ class MonotoneCDFDensity(
             raise ValueError(f"tail_mass must be between 0 and 1; got {tail_mass!r}.")
         check_count(max_size, "max_size", 2)
         self._check_quantized()
-        return [probability_table(c, tail_mass, max_size) for c in self._columns]
+        grids = zip(self._columns, self.offsets_, strict=True)
+        return [probability_table(*grid, tail_mass, max_size) for grid in grids]
 
     def transform(self, X: ArrayLike) -> Array:
         """Map each column through its CDF to ``output_distribution``.
@@ -410,6 +506,33 @@ class MonotoneCDFDensity(
         rng = sampling_random_state(self, random_state)
         return np.column_stack([c.sample(n_samples, rng) for c in self._columns])
 
+    @property
+    def matrices_(self) -> list[Array]:
+        return self._published_parameters("matrix")
+
+    @property
+    def biases_(self) -> list[Array]:
+        return self._published_parameters("bias")
+
+    @property
+    def factors_(self) -> list[Array]:
+        return self._published_parameters("factor")[:-1]
+
+    def _published_parameters(self, name: str) -> list[Array]:
+        """Stack a field of each layer over the columns, if the layers are the model."""
+        check_is_fitted(self)
+        for j, column in enumerate(self._columns):
+            if not column.is_published_network:
+                raise AttributeError(
+                    "matrices_, biases_ and factors_ wouldn't describe this model: "
+                    f"column {j} has heavy tails, a spike or several components. Fit "
+                    "with filters=(3, 3, 3, 3) and tails='exponential', and with a "
+                    "bin_width if values repeat, to get the published network alone."
+                )
+        networks = [c.components[0].published_layers() for c in self._columns]
+        by_depth = zip(*networks, strict=True)
+        return [np.array([getattr(one, name) for one in layers]) for layers in by_depth]
+
     def _check_parameters(self) -> Settings:
         """Validate the parameters, and keep those that the fitted methods need."""
         is_adaptive = isinstance(self.filters, str) and self.filters == "auto"
@@ -426,12 +549,7 @@ class MonotoneCDFDensity(
         self._quantiles = QuantileTable([partial(invert, c) for c in columns])
         self.n_networks_ = np.array([fit.n_networks for fit in fits])
         largest = [column.components[0] for column in columns]
-        networks = [component.public_layers() for component in largest]
-        depths = range(len(networks[0]))
-        self.matrices_ = [np.array([n[k].matrix for n in networks]) for k in depths]
-        self.biases_ = [np.array([n[k].bias for n in networks]) for k in depths]
-        self.factors_ = [np.array([n[k].factor for n in networks]) for k in depths[:-1]]
-        per_network = sum(part.size for layer in networks[0] for part in layer)
+        per_network = sum(part.size for layer in largest[0].layers for part in layer)
         n_weights = sum(len(c.components) + len(c.spikes) - 1 for c in columns)
         self.n_parameters_ = int(per_network * self.n_networks_.sum() + n_weights)
         self.centers_ = np.array([c.center for c in largest])
@@ -484,6 +602,19 @@ def _check_filters(filters: str | Sequence[int]) -> list[int]:
             "column with many modes, use filters='auto'."
         )
     return widths
+
+
+def _widths_with_constant_columns(X: Array, weights: Array) -> list[float | None]:
+    """Return the columns' steps, with the least of them for each constant column."""
+    columns = describe_columns(X, weights)
+    steps = column_steps([column for column in columns if not column.is_constant])
+    least = min(steps[steps > 0], default=0.0)
+    # Floats must be able to tell the two ends of a constant's bin apart.
+    widths = [
+        least if least > 1e-9 * abs(c.center) else max(c.scale, abs(c.center))
+        for c in columns
+    ]
+    return [w if c.is_constant else None for w, c in zip(widths, columns, strict=True)]
 
 
 def _check_bin_width(bin_width: object, n_features: int) -> list[float | None]:

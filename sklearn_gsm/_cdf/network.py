@@ -18,10 +18,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_expit
 
 from .._stats.univariate import logistic_log_pdf
 from .._utils.types import Array
+from .._utils.validation import as_floats
 
 
 class Layer(NamedTuple):
@@ -75,6 +77,44 @@ def pack(layers: Sequence[Layer]) -> Array:
         free_matrix = matrix + np.log(-np.expm1(-matrix))
         parts += [free_matrix, bias, np.arctanh(factor)]
     return np.concatenate(parts, axis=None)
+
+
+def networks_from_parameters(
+    matrices: Sequence[ArrayLike],
+    biases: Sequence[ArrayLike],
+    factors: Sequence[ArrayLike],
+) -> list[list[Layer]]:
+    """Validate the arguments of ``from_parameters``, and split them by column."""
+    H, b, a = (list(map(as_floats, part)) for part in (matrices, biases, factors))
+    n_columns = len(H[0]) if H and H[0].ndim == 3 else 0
+    widths = [1, *(matrix.shape[1] for matrix in H[:-1] if matrix.ndim == 3), 1]
+    of_vectors = [(n_columns, width, 1) for width in widths[1:]]
+    of_matrices = [(n_columns, n_out, n_in) for n_in, n_out in pairwise(widths)]
+    shapes = [[array.shape for array in part] for part in (H, b, a)]
+    if not n_columns * min(widths) or shapes != [
+        of_matrices,
+        of_vectors,
+        of_vectors[:-1],
+    ]:
+        raise ValueError(
+            "Each layer needs one of the matrices, of shape (n_features, n_out, n_in), "
+            "and one of the biases, of shape (n_features, n_out, 1). All but the last "
+            "need factors of that shape too. The first n_in and the last n_out are 1. "
+            f"Got the shapes {shapes[0]}, {shapes[1]} and {shapes[2]}."
+        )
+    if not all(np.isfinite(array).all() for array in H + b + a):
+        raise ValueError("matrices, biases and factors must be finite.")
+    if any(m.min() <= 0 for m in H) or any(np.abs(f).max() > 1 for f in a):
+        raise ValueError(
+            "matrices must be positive, and factors must lie between -1 and 1. If "
+            "these are free parameters, as CompressAI stores them, pass the softplus "
+            "of the matrices and the tanh of the factors."
+        )
+    layers = list(zip(H, b, [*a, np.empty((n_columns, 0, 1))], strict=True))
+    return [
+        [Layer(*(part[j].copy() for part in layer)) for layer in layers]
+        for j in range(n_columns)
+    ]
 
 
 def affine_map(layer: Layer, h: Array) -> Array:

@@ -3,43 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
 
 from .._stats.spike import RELATIVE_WIDTH, Spike
+from .._utils.estimators import FrozenDensity
 from .._utils.types import Array
 from .._utils.validation import as_floats, check_columns, check_unmasked
 from .model.mixture import Mixture
 from .priors import PriorLike, as_prior
 
 
-class FrozenGSMDensity(FrozenEstimator):
+class FrozenGSMDensity(FrozenDensity):
     """A ``GSMDensity`` that keeps its parameters through ``clone`` and ``fit``."""
 
-    def fit(self, X: ArrayLike, y: object = None, **fit_params: object) -> Self:
-        """Do nothing, since the parameters are fixed.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Ignored.
-        y : None
-            Ignored.
-        **fit_params : dict
-            Ignored.
-
-        Returns
-        -------
-        FrozenGSMDensity
-            The unchanged model.
-        """
-        return self
-
-    partial_fit = fit
+    partial_fit = FrozenDensity.fit
 
 
 def mixture_from_parameters(

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin, TransformerMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from .types import Images
@@ -72,6 +73,29 @@ class ImageInputMixin:
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+class FrozenDensity(FrozenEstimator):
+    """A density that keeps its parameters through ``clone`` and ``fit``."""
+
+    def fit(self, X: ArrayLike, y: object = None, **fit_params: object) -> Self:
+        """Do nothing, since the parameters are fixed.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Ignored.
+        y : None
+            Ignored.
+        **fit_params : dict
+            Ignored.
+
+        Returns
+        -------
+        FrozenDensity
+            The unchanged model.
+        """
+        return self
 
 
 def unfitted_on_error(fit: Callable[P, T]) -> Callable[P, T]:

@@ -21,9 +21,46 @@ def test_code_length_reaches_the_entropy_of_quantized_data(rng, scale):
     assert model.code_length(held_out).mean() == pytest.approx(ideal, abs=0.002)
 
 
-def test_a_constant_column_costs_no_bits():
-    X = np.full((1000, 1), 4.0)
-    assert MonotoneCDFDensity(bin_width=1).fit(X).code_length(X).max() < 1e-3
+@pytest.mark.parametrize("bin_width", [1, "auto"])
+@pytest.mark.parametrize("value", [4.0, 0.37])
+def test_a_constant_column_costs_no_bits(value, bin_width):
+    X = np.full((1000, 1), value)
+    assert MonotoneCDFDensity(bin_width=bin_width).fit(X).code_length(X).max() < 1e-3
+
+
+def test_a_constant_column_takes_the_step_of_the_others(rng):
+    X = np.c_[np.zeros(2000), rng.integers(4, size=2000) / 2]
+    model = MonotoneCDFDensity(bin_width="auto").fit(X)
+    assert model.code_length(X).mean() == pytest.approx(2, abs=0.02)
+    assert 10 < model.code_length([[0.5, 1]])[0] < np.inf
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("is_trained_on_grid", [True, False])
+def test_only_values_on_the_grid_have_a_code_length(rng, dtype, is_trained_on_grid):
+    X = rng.normal(0, 4, (1000, 2)).astype(dtype)
+    integers = np.round(X / 0.3)
+    model = MonotoneCDFDensity((), 0.3).fit(0.3 * integers if is_trained_on_grid else X)
+    exact = model.code_length(0.3 * integers.astype(float))
+    assert_allclose(model.code_length(0.3 * integers), exact)
+    for off_grid in (X, 0.3 * integers + [0, 0.1]):
+        with pytest.raises(ValueError, match="isn't a multiple of its bin_width"):
+            model.code_length(off_grid)
+
+
+@pytest.mark.parametrize("bin_width", [1, "auto"])
+def test_values_that_were_rounded_about_medians_are_coded_on_their_grid(rng, bin_width):
+    integers, medians = rng.laplace(0, 0.3, (3000, 2)).round(), np.array([0.4, -0.2])
+    model = MonotoneCDFDensity(bin_width=bin_width).fit(integers + medians)
+    assert_allclose(model.offsets_, medians)
+    bits = 0
+    for column, table in zip(integers.T, model.probability_tables(), strict=True):
+        bits -= np.log2(table.probabilities[table.symbols(column)])
+    assert_allclose(model.code_length(integers + medians), bits, atol=1e-6)
+    entropies = [stats.entropy(np.unique_counts(x).counts, base=2) for x in integers.T]
+    assert bits.mean() == pytest.approx(sum(entropies), abs=0.02)
+    with pytest.raises(ValueError, match=r"plus 0\.4"):
+        model.code_length(integers)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ def test_the_density_is_the_derivative_of_the_cdf(X, tails):
 
 def test_bin_width_scores_the_mass_of_the_bin(X):
     model = MonotoneCDFDensity(bin_width=0.5, output_distribution="uniform").fit(X)
+    X = (2 * X).round() / 2
     mass = (model.transform(X + 0.25) - model.transform(X - 0.25))[:, 0]
     assert_allclose(np.exp(model.score_samples(X)), mass / 0.5, rtol=1e-6)
     assert_allclose(model.code_length(X), -np.log2(mass), rtol=1e-6)

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_gsm import MonotoneCDFDensity
-
-TAILS = ["exponential", "heavy"]
+from sklearn_gsm import GSMDensity, MonotoneCDFDensity, TransformedDensity
 
 
 @pytest.mark.parametrize("bin_width", [None, 3])
@@ -38,12 +37,10 @@ def test_bad_parameters_are_named(X, params):
         MonotoneCDFDensity(**params).fit(X)
 
 
-@pytest.mark.parametrize("tails", TAILS)
-def test_the_fitted_attributes_give_the_cdf_by_the_published_formula(X, tails):
+def test_the_fitted_attributes_give_the_cdf_by_the_published_formula(X):
     X = np.c_[100 + 3 * X, X[::-1] ** 3]
-    model = MonotoneCDFDensity((2, 4), tails=tails).fit(X)
-    h = np.arcsinh((X - model.centers_) / model.scales_) if tails == "heavy" else X
-    h = h.T[:, None]
+    model = MonotoneCDFDensity((2, 4), tails="exponential").fit(X)
+    h = X.T[:, None]
     for depth, (H, b) in enumerate(zip(model.matrices_, model.biases_, strict=True)):
         assert (H > 0).all()
         h = H @ h + b
@@ -81,19 +78,73 @@ def test_a_size_that_cannot_work_is_refused_with_its_limit(X, params, message):
         MonotoneCDFDensity(**params).fit(X)
 
 
-def test_the_fitted_attributes_give_the_cdf_with_mixed_tails(rng):
-    X = rng.lognormal(size=(3000, 1))
-    model = MonotoneCDFDensity().fit(X)
-    assert (model.tails_[0], model.n_networks_[0]) == ("mixed", 1)
-    t = (X.T - model.centers_) / model.scales_
-    slope = np.where(t < 0, *model.tail_slopes_[0])
-    h = (1 - slope) * np.arcsinh(t) + slope * t
-    for H, b, a in zip(
-        model.matrices_, model.biases_, [*model.factors_, 0], strict=True
-    ):
-        h = H @ h + b
-        h += a * np.tanh(h)
-    assert_allclose(model.cdf(X), special.expit(h[0].T), rtol=1e-9)
+@pytest.mark.parametrize("bin_width", [None, 0.25])
+@pytest.mark.parametrize("tails", ["auto", "exponential"])
+@pytest.mark.parametrize("filters", ["auto", (3, 2)])
+@pytest.mark.parametrize("kind", ["skewed", "two modes", "zeros"])
+def test_the_attributes_rebuild_the_model_or_say_how_to_fit_one_that_they_do(
+    rng, kind, filters, tails, bin_width
+):
+    x, is_first = rng.lognormal(size=1000), rng.random(1000) < 0.5
+    X = np.c_[
+        {"skewed": x, "two modes": x + 90 * is_first, "zeros": x * is_first}[kind]
+    ]
+    model = MonotoneCDFDensity(filters, bin_width, tails, tol=0.01).fit(X)
+    if not hasattr(model, "matrices_"):
+        assert not (filters != "auto" and tails == "exponential" and bin_width)
+        for name in ("matrices_", "biases_", "factors_"):
+            with pytest.raises(AttributeError, match="tails='exponential'"):
+                getattr(model, name)
+        return
+    parameters = model.matrices_, model.biases_, model.factors_
+    rebuilt = MonotoneCDFDensity.from_parameters(*parameters, bin_width)
+    assert_allclose(rebuilt.score_samples(X), model.score_samples(X), atol=1e-7)
+
+
+@pytest.mark.parametrize(("center", "scale"), [(0, 1), (1e4, 0.01), (-3, 1e5)])
+def test_given_parameters_make_a_whole_model_that_a_fit_leaves_alone(X, center, scale):
+    """Without factors, the layers are linear and the distribution is logistic."""
+    matrices = [np.full((1, 2, 1), 1 / scale), np.full((1, 1, 2), 0.5)]
+    biases = [np.full((1, 2, 1), -center / scale), np.zeros((1, 1, 1))]
+    parameters = matrices, biases, [np.zeros((1, 2, 1))]
+    model = clone(MonotoneCDFDensity.from_parameters(*parameters)).fit(X)
+    truth, x = stats.logistic(center, scale), center + scale * X
+    assert_allclose(model.logpdf(x), truth.logpdf(x), atol=1e-7)
+    assert_allclose(model.ppf([[0.1]]), truth.ppf(0.1))
+    assert (
+        stats.kstest(model.sample(500, random_state=0)[:, 0], truth.cdf).pvalue > 0.01
+    )
+    assert np.isfinite(TransformedDensity(model, GSMDensity()).fit(x).score(x))
+    coder = MonotoneCDFDensity.from_parameters(*parameters, scale, offsets=center)
+    mass = truth.cdf(center + 1.5 * scale) - truth.cdf(center + 0.5 * scale)
+    assert_allclose(coder.code_length([[center + scale]]), -np.log2(mass))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"matrices": [-np.ones((2, 3, 1)), np.ones((2, 1, 3))]}, "softplus"),
+        ({"factors": [np.full((2, 3, 1), 1.5)]}, "tanh"),
+        ({"factors": []}, "Got the shapes"),
+        ({"matrices": []}, "Got the shapes"),
+        ({"biases": [np.ones((2, 3)), np.ones((2, 1))]}, "Got the shapes"),
+        ({"factors": [np.full((2, 3, 1), np.nan)]}, "finite"),
+        ({"bin_width": "auto"}, "needs training rows"),
+        ({"offsets": [0, 0, 0]}, "offsets"),
+    ],
+)
+def test_parameters_that_make_no_cdf_are_refused(change, message):
+    valid = {
+        "matrices": [np.ones((2, 3, 1)), np.ones((2, 1, 3))],
+        "biases": [np.ones((2, 3, 1)), np.ones((2, 1, 1))],
+        "factors": [np.zeros((2, 3, 1))],
+    }
+    with pytest.raises(ValueError, match=message):
+        MonotoneCDFDensity.from_parameters(**valid | change)
+
+
+def test_a_network_behind_an_asinh_is_not_passed_off_as_the_published_one(X):
+    assert not hasattr(MonotoneCDFDensity((3,), 1, "heavy").fit(X), "matrices_")
 
 
 def test_each_column_has_its_own_bin_width(X):

@@ -15,11 +15,11 @@ import sklearn_gsm as gsm
 from sklearn_gsm import display, metrics
 
 # The values are between 0 and 1, so that they also serve as the levels of quantiles.
-ROWS = np.random.default_rng(0).beta(3, 3, size=(200, 2))
+ROWS = np.random.default_rng(0).beta(3, 3, size=(200, 2)).round(4)
 ESTIMATORS = [
     gsm.GSMDensity("student"),
     gsm.DivisiveNormalizer("radial", prior="student"),
-    gsm.MonotoneCDFDensity((3,), bin_width=0.01),
+    gsm.MonotoneCDFDensity((3,), bin_width=1e-4),
     gsm.TransformedDensity(StandardScaler(), gsm.GSMDensity("student")),
 ]
 OTHER_ARGUMENTS = {"posterior_mean": [0.1]}
