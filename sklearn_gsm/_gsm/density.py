@@ -103,14 +103,17 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     bin_width : float, default=None
         With ``conditional=True``, the step to which column 0 was rounded, in place of
         the one that its values show. ``predict_distribution`` describes the value
-        before rounding. The Student prior is fitted to the bins' exact probabilities.
+        before rounding. The fit is to the probabilities of the bins, and is mixed with
+        a histogram of column 0 as far as held-out rows ask. So a context that says
+        nothing costs next to nothing.
     tol : float, default=None
         The fit ends when an iteration gains less than this, in nats per row. If None,
         it is 1e-5 for one component, 1e-4 for a conditional mixture, and 5e-5 times the
         number of columns for another mixture. With few rows it is larger, since their
         sampling error is. A conditional Student model that has a ``bin_width``, or
         several components and over 8,000 rows, is fitted by stochastic gradients. It
-        makes ``0.1 / sqrt(tol)`` iterations, each a pass over the rows.
+        makes ``0.1 / sqrt(tol)`` iterations, each a pass over the rows. With a
+        ``bin_width``, other priors continue from that fit.
     max_iter : int, default=500
         The maximum number of iterations.
     n_init : int, default=1
@@ -156,6 +159,9 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         The repeated row. With ``conditional=True`` it is one value of column 0.
     spike_width_ : ndarray of shape (n_features,) or None
         The standard deviations of the narrow Gaussian that gives the spike a density.
+    histogram_weight_ : float
+        With a ``bin_width``, the weight of the histogram that ignores the context.
+        Otherwise it is 0.
     n_parameters_ : float
         The number of learned parameters, for ``aic`` and ``bic``. A nonparametric prior
         counts its effective degrees of freedom.
@@ -515,6 +521,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         self.n_iter_, self.converged_ = state.n_iter, state.converged
         self._store(fit.mixture, fit.summary.spike)
         self._p_values = PValues(fit.mixture, fit.summary.whitening.n_dimensions)
+        if fit.histogram:
+            self.histogram_weight_ = fit.histogram.weight
         if self.conditional:
             self._scored_model = fit.conditional_model(rows)
         return self
@@ -528,6 +536,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         self.steps_ = np.array(
             mixture.steps if has_steps else np.zeros(mixture.n_features)
         )
+        self.histogram_weight_ = 0.0
         self.spike_weight_ = spike.weight if spike else 0.0
         self.spike_location_ = spike.location if spike else None
         self.spike_width_ = spike.width if spike else None

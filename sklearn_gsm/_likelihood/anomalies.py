@@ -13,6 +13,7 @@ probability among the scores of the training pixels.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -48,6 +49,8 @@ _MAX_RANGES = 2
 # Scores are tabulated at these values of -log10(tail probability). Neighbouring pixels
 # score alike, so the tiles say little about rarer ones.
 _DECADES = np.linspace(0, 2.5, 26)
+# Images with more channels than this are calibrated on fewer tiles, in the same time.
+_CHANNELS_OF_ALL_TILES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +124,7 @@ def fit_scorers(
     n_channels, scorers = max(map(len, tiles)), {}
     for n in [1, 3] if n_channels == 3 else [n_channels]:
         kept = [i for i, tile in enumerate(tiles) if len(tile) >= n]
+        kept = kept[:: ceil(n / _CHANNELS_OF_ALL_TILES)]
         parts = [tiles[i][:n] for i in kept]
         scorers[n] = AnomalyScorer.fit(
             log_density, parts, weights[kept], is_quantized, rng

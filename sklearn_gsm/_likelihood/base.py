@@ -193,8 +193,7 @@ class ImageLikelihood(MeanScoreMixin, ImageEstimator):
         tasks = []
         for band, (parts, part_weights) in zip(bands, samples, strict=True):
             clone = seeded_clone(estimator, self._dequantizer.seed)
-            is_first = band.is_first_coefficient(layout.n_levels)
-            tasks.append((clone, is_first, parts, part_weights))
+            tasks.append((clone, layout, band, parts, part_weights))
         fits = self._map(fit_subband, tasks, "subband", "processes")
         factors = {band: fit for band, fit in zip(bands, fits, strict=True) if fit}
         channels = {band.channel for band in factors}

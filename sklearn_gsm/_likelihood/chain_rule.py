@@ -26,10 +26,11 @@ from .layout import RowLayout
 
 # These rules of thumb trade detail against overfitting. See fit_subband.
 _ROWS_PER_CONTEXT_COLUMN = 40
-_ROWS_PER_COMPONENT_AND_COLUMN = 300
+_ROWS_PER_PARAMETER = 30
 _MIN_ROWS_TO_FIT = 10
-# An image of few levels needs a component for each way of copying a neighbour, and has
-# little noise to overfit. Its rows count this many times, up to this many differences.
+# An image of flat regions needs a component for each way of copying a neighbour, and
+# has little noise to overfit. Its rows count this many times, if it has so few levels
+# that there are at most this many differences.
 _FEW_LEVELS_FACTOR, _FEW_DIFFERENCES = 4, 32
 
 
@@ -54,7 +55,11 @@ class SubbandDensity(NamedTuple):
 
 
 def fit_subband(
-    estimator: BaseEstimator, is_first: bool, parts: list[Array], weights: Array | None
+    estimator: BaseEstimator,
+    layout: RowLayout,
+    band: Subband,
+    parts: list[Array],
+    weights: Array | None,
 ) -> SubbandDensity | None:
     """Fit ``estimator`` to a subband, or return None if the subband has no rows.
 
@@ -62,22 +67,25 @@ def fit_subband(
     numbers of context columns and of components are limited in proportion to the rows.
 
     Too few rows get a Cauchy distribution in place of a fit. So does the
-    approximation's first coefficient (``is_first``), so that an image of another
-    brightness costs only a few bits more. The scale is the mean absolute deviation.
+    approximation's first coefficient, so that an image of another brightness costs only
+    a few bits more. The scale is the mean absolute deviation. For a constant channel of
+    exact pixels, it is as if one more row had been a step away.
     """
     n_rows = sum(map(len, parts))
     if not n_rows:
         return None
     values = np.concatenate([part[:, :1].ravel() for part in parts])
     limits = values.min(), values.max()
-    if is_first or n_rows < _MIN_ROWS_TO_FIT:
-        scale = np.abs(values - values.mean()).mean() or abs(values[0]) or 1.0
+    if band.is_first_coefficient(layout.n_levels) or n_rows < _MIN_ROWS_TO_FIT:
+        is_exact = not layout.dequantizer.adds_noise
+        of_constant = 1 / n_rows if is_exact else abs(values[0]) or 1.0
+        scale = np.abs(values - values.mean()).mean() or of_constant
         cauchy = GSMDensity.from_parameters(values.mean(), scale**2, StudentPrior(1))
         return SubbandDensity(cauchy, 1, n_rows, limits)
     n_available = max(part.shape[1] for part in parts)
     n_columns = min(n_available, 1 + n_rows // _ROWS_PER_CONTEXT_COLUMN)
     if hasattr(estimator, "n_components"):
-        limit = _most_components(values, n_columns)
+        limit = _most_components(values, n_columns, layout.centers is None)
         estimator.set_params(n_components=min(estimator.n_components, limit))
     if isinstance(estimator, GSMDensity) and estimator.init is None:
         estimator.set_params(init="random")
@@ -86,15 +94,17 @@ def fit_subband(
     return SubbandDensity(fitted, n_columns, n_rows, limits)
 
 
-def _most_components(values: Array, n_columns: int) -> int:
+def _most_components(values: Array, n_columns: int, are_differences: bool) -> int:
     """Return the most components that rows with these values of column 0 can support.
 
     One component overfits far less than a mixture, which has to learn which to use. So
     the rows for one component are set aside.
     """
-    has_few_levels = len(np.unique(values)) <= _FEW_DIFFERENCES
+    is_mostly_flat = are_differences and np.mean(values == 0) > 0.5
+    has_few_levels = is_mostly_flat and len(np.unique(values)) <= _FEW_DIFFERENCES
     n_rows = len(values) * (_FEW_LEVELS_FACTOR if has_few_levels else 1)
-    return max(n_rows // (_ROWS_PER_COMPONENT_AND_COLUMN * n_columns) - 1, 1)
+    n_parameters = n_columns * (n_columns + 1) // 2
+    return max(n_rows // (_ROWS_PER_PARAMETER * n_parameters) - 1, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ from .._utils.validation import (
 from .._wavelets.context import CONTEXTS, Context, subbands_in_order
 from .anomalies import fit_scorers
 from .base import ImageLikelihood
-from .histogram import count_values
+from .histogram import choose_centers, count_values
 from .layout import RowLayout
 from .pixels import PixelProbabilities, has_cdf, with_unit_bins
 from .quantization import check_n_channels, in_image_order
@@ -49,6 +49,9 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
     which is the mass of its bin. With wavelets, such images first get uniform noise of
     one step (uniform dequantization). The score then bounds the lossless code length
     from above, in expectation.
+
+    The quantized latents of an autoencoder are images too, of shape
+    ``(height, width, n_channels)``. Use ``n_levels=0`` for them.
 
     Parameters
     ----------
@@ -179,9 +182,12 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
         if self.is_exact_:
             self._dequantizer = replace(self._dequantizer, adds_noise=False)
             estimator = with_unit_bins(estimator)
+        rng = np.random.default_rng(self._dequantizer.seed)
+        tiles, tile_weights = self._draw_tiles(images, weights, headers, rng)
         layout = RowLayout(self._dequantizer, self.wavelet, self.n_levels)
         if is_conditional(estimator):
-            layout = layout._replace(context=context)
+            centers = choose_centers(tiles) if self.is_exact_ else None
+            layout = layout._replace(context=context, centers=centers)
         bands = subbands_in_order(self.n_levels, len(self._dequantizer.grids))
         density = self._fit_subbands(estimator, layout, bands, images, weights)
         self.estimators_ = {b: fit.estimator for b, fit in density.factors.items()}
@@ -193,8 +199,8 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
             wide = self._fit_subbands(estimator, layout, coarsest, images, weights)
             self._sampler = replace(wide, factors=density.factors | wide.factors)
 
-        rng = np.random.default_rng(self._dequantizer.seed)
-        tiles, tile_weights = self._draw_tiles(images, weights, headers, rng)
+        # If max_samples is tiny, the model may have left out the images in colour.
+        tiles = [tile[: len(self._dequantizer.grids)] for tile in tiles]
         self._histograms = count_values(tiles, is_quantized)
         self._brightness = mean_pixels(tiles, tile_weights)
         self._pixels = PixelProbabilities(density, self._histograms)

@@ -78,15 +78,22 @@ def infer_grids(samples: Sequence[Sequence[Array]]) -> list[Grid | None]:
     """Return each channel's grid, or None for each if any channel is continuous.
 
     ``samples`` holds the ``sample_values`` of each channel of each image. Grey images
-    have only the first channel.
+    have only the first channel. A constant channel shows no step, and takes the least
+    of the others.
     """
     _check_same_units([np.concatenate(image) for image in samples])
     shared = find_grid([values for image in samples for values in image])
-    grids = []
+    grids, constants = [], {}
     for c in range(max(map(len, samples))):
         parts = [image[c] for image in samples if c < len(image)]
-        has_few = len(np.unique(np.concatenate(parts))) < _MIN_VALUES_FOR_OWN_GRID
+        values = np.unique(np.concatenate(parts))
+        has_few = len(values) < _MIN_VALUES_FOR_OWN_GRID
         grids.append(shared if shared and has_few else find_grid(parts))
+        if len(values) == 1 and not shared:
+            constants[c] = float(values[0])
+    steps = [grid.step for c, grid in enumerate(grids) if grid and c not in constants]
+    for c, value in constants.items():
+        grids[c] = Grid(min(steps), value) if steps else None
     return grids if all(grids) else [None] * len(grids)
 
 

@@ -3,13 +3,15 @@
 A smooth density wastes probability on values that never occur: those beyond saturation,
 those that a stretched histogram skips, and nearly all if an image has few levels.
 ``pixels`` moves most of a gap's probability to the values at its ends, and ``sampling``
-moves draws in the same way.
+moves draws in the same way. Histograms also decide whether pixels are modelled as
+differences.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import entr
 
 from .._utils.types import Array
 
@@ -72,3 +74,26 @@ def count_values(tiles: Sequence[Array], is_quantized: bool) -> list[Histogram]:
         pixels = np.concatenate([tile[c].ravel() for tile in tiles if c < len(tile)])
         histograms.append(Histogram.of(pixels, is_quantized))
     return histograms
+
+
+def choose_centers(tiles: Sequence[Array]) -> Array | None:
+    """Return the channels' medians, or None if pixels are simpler as differences.
+
+    The simpler form is the one whose histograms have less entropy. A conditional model
+    is at least as good as the histogram of what it predicts. So with this choice, it is
+    at least as good as a model of independent pixels.
+    """
+    medians, saved = [], 0.0
+    for c in range(max(map(len, tiles))):
+        planes = [tile[c] for tile in tiles if c < len(tile)]
+        values = np.concatenate([plane[:, 1:].ravel() for plane in planes])
+        if not values.size:
+            return None
+        differences = np.concatenate([np.diff(plane).ravel() for plane in planes])
+        saved += values.size * (_entropy(values) - _entropy(differences))
+        medians.append(np.quantile(values, 0.5, method="lower"))
+    return np.array(medians) if saved < 0 else None
+
+
+def _entropy(values: Array) -> float:
+    return entr(np.unique(values, return_counts=True)[1] / values.size).sum()

@@ -27,7 +27,8 @@ class RowLayout(NamedTuple):
     """The dequantization, the wavelet transform and the context that define the rows.
 
     If ``context`` is None, a row is one coefficient alone. Rows ``for_sampling`` give
-    the approximation the mean of the whole image.
+    the approximation the mean of the whole image. Pixels that have ``centers`` are
+    modelled about those, and others as differences.
     """
 
     dequantizer: Dequantizer
@@ -35,12 +36,12 @@ class RowLayout(NamedTuple):
     n_levels: int
     context: Context | None = None
     for_sampling: bool = False
+    centers: Array | None = None
 
     def transform(self, channels: Array) -> CausalRows:
         """Transform dequantized values of shape (n_channels, height, width)."""
-        return CausalRows(
-            channels, self.wavelet, self.n_levels, self.context, self.for_sampling
-        )
+        settings = self.context, self.for_sampling, self.centers
+        return CausalRows(channels, self.wavelet, self.n_levels, *settings)
 
     def training_rows(
         self, bands: Sequence[Subband], image: ImageLike, name: str, quota: int | None

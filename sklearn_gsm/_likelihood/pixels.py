@@ -10,7 +10,8 @@ the CDF thus becomes ``k F(x) + (1 - k) F(m)``. This is skipped if an earlier pi
 nearby has a new value, so an image with other values pays only where they begin.
 
 A floor. A model that was fitted to ``n`` pixels knows nothing of events rarer than
-``1 / n``. So that weight goes to the broad Cauchy distribution of the first pixel.
+``1 / n``. So that weight goes to the broad Cauchy distribution of the first pixel,
+with a scale of at least one step.
 """
 
 from collections.abc import Iterator, Sequence
@@ -130,7 +131,7 @@ class _Channel:
         """
         shift = self.rows.subtracted(self.band, y, x)
         masses = np.maximum(np.diff(self._cdf(y, x, edges, shift), axis=0), 0)
-        scale = np.sqrt(self.cauchy.scatter_[0])
+        scale = np.sqrt(self.cauchy.scatter_[0]).clip(np.where(x + y, 1, 0))
         t = (edges - shift - self.cauchy.location_[0]) / scale
         # Floats can't tell the two edges of a huge value apart.
         widths = np.maximum(np.diff(edges, axis=0), 1) / scale

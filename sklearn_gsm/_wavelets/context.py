@@ -154,7 +154,9 @@ class CausalRows:
     doesn't mistake brightness for contrast. Of the three channels of a colour image,
     the first is subtracted from the others, and each coefficient of the approximation
     has its predecessor subtracted. Both maps are triangular with a unit diagonal, so
-    their Jacobian is 1.
+    their Jacobian is 1. Signals that aren't smooth, such as an autoencoder's latents,
+    are simpler than their differences. They are given ``centers``, which has one value
+    to subtract from each channel instead.
 
     Rows ``for_sampling`` give the approximation its mean over the whole image. That
     isn't causal, so they can't score an image. To draw images, choose their means,
@@ -168,9 +170,12 @@ class CausalRows:
         n_levels: int,
         context: Context | None,
         for_sampling: bool = False,
+        centers: Array | None = None,
     ) -> None:
         self.wavelet, self.n_levels, self.context = wavelet, n_levels, context
-        self.subtracts_first_channel = bool(context) and len(channels) == 3
+        self.centers = centers
+        takes_differences = bool(context) and centers is None
+        self.subtracts_first_channel = takes_differences and len(channels) == 3
         if self.subtracts_first_channel:
             channels = np.concatenate([channels[:1], channels[1:] - channels[:1]])
         self.levels = [decompose(channel, wavelet, n_levels) for channel in channels]
@@ -225,11 +230,13 @@ class CausalRows:
         columns = np.concatenate(parts, axis=-2)
         return columns[..., np.argsort(ranks, kind="stable"), :].swapaxes(-1, -2)
 
-    def baseline(self, band: Subband, y: Array, x: Array) -> Array | float:
+    def baseline(self, band: Subband, y: Array, x: Array) -> Array:
         """Return what the rows at these positions subtract from their coefficients."""
-        if self.context and band.is_approximation(self.n_levels):
+        if not (self.context and band.is_approximation(self.n_levels)):
+            return np.zeros(len(y))
+        if self.centers is None:
             return _predecessors(self.values(band), y, x)
-        return 0.0
+        return np.full(len(y), self.centers[band.channel])
 
     def subtracted(self, band: Subband, y: Array, x: Array) -> Array | float:
         """Return what was subtracted from the coefficients here to give ``values``."""
@@ -271,12 +278,13 @@ class CausalRows:
 
         The coarsest approximation has only earlier channels and earlier neighbours, so
         the count for ``approximation`` goes to more neighbours. Its left neighbour is
-        skipped, since that is the baseline and would give a column of zeros.
+        skipped if that is the baseline, since it would give a column of zeros.
         """
         if self.context is None:
             return []
         if band.is_approximation(self.n_levels):
-            return _EARLIER[1 : self.context.neighbors + self.context.approximation]
+            n_values = self.context.neighbors + self.context.approximation
+            return _EARLIER[int(self.centers is None) : n_values]
         return _EARLIER[: self.context.neighbors]
 
     def _sources(self, band: Subband, y: Array, x: Array) -> Iterator[_Source]:
@@ -291,11 +299,12 @@ class CausalRows:
         if context is None or band.is_first_coefficient(self.n_levels):
             yield _Source(values, [(0, 0)])
         elif band.is_approximation(self.n_levels):
-            baseline = _predecessors(values, y, x)
+            baseline = self.baseline(band, y, x)
             yield _Source(values, [(0, 0)], baseline)
-            offsets = [(0, 0), *_EARLIER[1:]][: context.channels]
-            for channel in channels:
-                yield _Source(channel, offsets, _predecessors(channel, y, x))
+            offsets = [(0, 0), *_EARLIER[int(self.centers is None) :]]
+            for c, channel in zip(earlier, channels, strict=True):
+                of_channel = self.baseline(band._replace(channel=c), y, x)
+                yield _Source(channel, offsets[: context.channels], of_channel)
             yield _Source(values, self._neighbors(band), baseline)
         else:
             coarse, details = self.levels[band.channel][band.level]
@@ -347,8 +356,5 @@ def _gather(source: _Source, y: Array, x: Array) -> Array:
     columns = source.values.reshape(*leading, -1).take(indices, axis=-1, mode="clip")
     if source.baseline is not None:
         columns -= source.baseline[..., None, :]
-    margins = np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x))
-    near = np.flatnonzero(margins < _RADIUS)
-    y, x = y[near] + down, x[near] + right
-    columns[..., near] *= (y >= 0) & (y < height) & (x >= 0) & (x < width)
+    columns *= (y >= -down) & (y < height - down) & (x >= -right) & (x < width - right)
     return columns

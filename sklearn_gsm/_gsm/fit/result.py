@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model.conditional import ConditionalModel
+from ..model.conditional import ConditionalModel, SmoothHistogram
 from ..model.mixture import Mixture
 from ..model.whitening import Whitening
 from .conditional.optimization import fit_spike_weights
@@ -27,6 +27,7 @@ class Fit:
     summary: Summary
     em: EMSettings
     state: FitState
+    histogram: SmoothHistogram | None = None
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -39,15 +40,20 @@ class Fit:
 
     def conditional_model(self, rows: TrainingRows) -> ConditionalModel:
         """Return the model of column 0 given the others, for these training rows."""
+        spike = self.summary.spike
+        spikes = fit_spike_weights(spike, rows) if spike else []
+        return replace(self.without_spikes(), spikes=spikes)
+
+    def without_spikes(self) -> ConditionalModel:
+        """Return the conditional model of the rows that no spike has."""
         summary, joint = self.summary, self._finished.mixture
         whitening = summary.whitening
         if not summary.is_conditional:  # The model needs column 0 as its last axis.
             matrix = np.roll(np.diag(1 / whitening.scale), -1, axis=0)
             whitening = Whitening(whitening.origin, whitening.scale, matrix, matrix[:0])
             joint = whitening.to_working_coordinates(self.mixture)
-        spikes = fit_spike_weights(summary.spike, rows) if summary.spike else []
         width = self.settings.bin_width or summary.steps[0]
-        return ConditionalModel(whitening, joint, spikes, width)
+        return ConditionalModel(whitening, joint, width, self.histogram)
 
     def n_parameters(self) -> float:
         """Count the learned weights, locations, scatters and prior parameters."""
@@ -55,7 +61,8 @@ class Fit:
         per_component = 1 + em.learns_location * d + d * (d + 1) / 2
         in_priors = sum(map(em.prior.n_parameters, self.mixture.priors))
         in_components = self.settings.n_components * per_component - 1
-        return in_components + in_priors + bool(self.summary.spike)
+        in_histogram = len(self.histogram.shares) if self.histogram else 0
+        return in_components + in_priors + in_histogram + bool(self.summary.spike)
 
     @cached_property
     def _finished(self) -> FitState:

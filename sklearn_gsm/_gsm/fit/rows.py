@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 # A sample of this size gives medians and scales to about 1%, and is quick to sort.
 SAMPLE_ROWS = 2**14
+# A number that is chosen on n rows costs about 1 / 2n nats per row, so few are needed.
+_HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,6 +209,20 @@ class TrainingRows:
         else:
             shares = rng.permutation(len(self.X)) % n_folds == np.c_[:n_folds]
         return [share * self.weights for share in shares if share.any()]
+
+    def hold_out(self) -> tuple[Self, Self]:
+        """Return the rows to fit, and others in the data's coordinates.
+
+        The seed is fixed, and the copies of a row are divided like any other rows.
+        """
+        share = min(_HELD_OUT_SHARE, _MAX_HELD_OUT / self.total_weight)
+        copies = np.ceil(self.weights).astype(int)
+        n_held = np.random.default_rng(0).binomial(copies, share)
+        held = self.weights * n_held / np.maximum(copies, 1)
+        others = replace(self.as_observed(), sample_weight=held, spike=self.spike)
+        return replace(
+            self, sample_weight=self.weights - held
+        ), others.without_skipped()
 
     def with_weights(self, weights: Array) -> Self:
         """Return the rows of a sample that have a positive one of these weights."""

@@ -6,15 +6,19 @@
 3. If the rows are few, ``cross_validate`` corrects the scatters and the priors.
 4. Otherwise a conditional fit maximizes the conditional likelihood from the joint fit.
    The stochastic one, for Students, can also start at random.
+5. With a ``bin_width``, rows that were held out give column 0's histogram its weight.
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from ..._stats.binning import RELATIVE_BIN_WIDTH
 from ..model.mixture import Mixture
+from ..priors import StudentPrior
 from ..radial.histogram import Radii
+from .conditional.bins import unrounded, weigh_histogram
 from .conditional.optimization import maximize_conditional_likelihood
 from .conditional.stochastic import fit_stochastically, suits_stochastic_fit
 from .em import FitState, run_em
@@ -29,6 +33,8 @@ from .starts import change_prior, run_em_with_restarts, standard_mixture, starti
 # The least default tolerances, in nats per row. A mixture's EM converges slowly.
 _TOL_OF_ONE_COMPONENT, _TOL_OF_MIXTURE_PER_COLUMN = 1e-5, 5e-5
 _TOL_OF_CONDITIONAL_MIXTURE = 1e-4
+# A fit to bins makes at least the three passes that this tolerance stands for.
+_MAX_TOL_OF_BINS = 2e-3
 # A fit to fewer rows is less certain anyway. As a rule of thumb, its tolerance is this
 # multiple of sqrt(n_components) * (d + 2)**2 / n_rows. Below that many rows, a fit is
 # quick without more slack.
@@ -47,11 +53,26 @@ def fit_mixture(
 ) -> Fit:
     """Fit the model, starting from the earlier fit ``warm`` if there is one."""
     rows, summary = preprocess(rows, settings)
+    if not settings.bin_width:
+        return _fit_preprocessed(rows, summary, settings, rng, warm)
+    training, held_out = rows.hold_out()
+    fit = _fit_preprocessed(training, summary, settings, rng, warm)
+    parts = training, held_out, settings.bin_width
+    return replace(fit, histogram=weigh_histogram(fit.without_spikes(), *parts))
+
+
+def _fit_preprocessed(
+    rows: TrainingRows,
+    summary: Summary,
+    settings: Settings,
+    rng: np.random.Generator,
+    warm: Fit | None,
+) -> Fit:
     em, whitening = em_settings(settings, summary), summary.whitening
     if not whitening.rank:
         return Fit(settings, summary, em, _fit_constant_rows(settings, summary, em))
     start = _warm_start(rows, warm, em) if warm else None
-    if summary.is_conditional and whitening.rank > 1:
+    if summary.is_conditional and (whitening.rank > 1 or settings.bin_width):
         state = _fit_conditional(rows, start, settings, em, rng)
     elif start:
         state = run_em_with_restarts(rows, start, em, rng)
@@ -71,14 +92,18 @@ def em_settings(settings: Settings, summary: Summary) -> EMSettings:
     penalty = 0.0, np.eye(whitening.rank)
     if summary.has_few_rows or (n > 1 and settings.shrinks):
         penalty = pseudo_observations(whitening, n, summary.n_effective)
-    tol = _default_tol(n, summary) if settings.tol is None else settings.tol
+    tol = _default_tol(settings, summary) if settings.tol is None else settings.tol
     learner = learner_for(settings.prior, whitening.n_dimensions)
     model = learner, not settings.assume_centered, rounding.covariance(whitening)
     return EMSettings(*model, tol, settings.max_iter, settings.verbose, *penalty)
 
 
-def _default_tol(n_components: int, summary: Summary) -> float:
-    d = summary.whitening.n_dimensions
+def _default_tol(settings: Settings, summary: Summary) -> float:
+    d, n_components = summary.whitening.n_dimensions, settings.n_components
+    if n_components == 1 and settings.bin_width and summary.is_conditional:
+        # This is a fifth of the sampling error of d**2 / 2 parameters.
+        of_sampling = d**2 / (20 * summary.n_effective)
+        return float(np.clip(of_sampling, _TOL_OF_ONE_COMPONENT, _MAX_TOL_OF_BINS))
     if n_components == 1 and not summary.has_few_rows:
         return _TOL_OF_ONE_COMPONENT
     if summary.is_conditional:
@@ -124,8 +149,11 @@ def _warm_start(rows: TrainingRows, warm: Fit, em: EMSettings) -> Mixture:
     parameters = warm.state.mixture, warm.state.null_variances
     earlier = warm.summary.whitening.to_data_coordinates(*parameters)
     start = rows.coordinates.to_working_coordinates(earlier)
-    if warm.em.prior == em.prior:
-        return start
+    return start if warm.em.prior == em.prior else _with_priors_of(em, rows, start)
+
+
+def _with_priors_of(em: EMSettings, rows: TrainingRows, start: Mixture) -> Mixture:
+    """Give a mixture priors of the family that ``em`` learns."""
     students = standard_mixture(*start.locations.shape).priors
     return change_prior(rows, replace(start, priors=students), em)
 
@@ -139,6 +167,8 @@ def _fit_conditional(
 ) -> FitState:
     """Maximize the likelihood of column 0 given the others."""
     is_stochastic = suits_stochastic_fit(rows, settings)
+    if settings.bin_width and not is_stochastic and rows.incomplete is None:
+        rows, start, em = _unround_by_student(rows, start, settings, em, rng)
     if start is None:
         if is_stochastic and not settings.starts_from_joint:
             return fit_stochastically(rows, None, settings, em, rng)
@@ -146,7 +176,31 @@ def _fit_conditional(
         start = _fit_from_scratch(rows, settings, replace(em, tol=tol), rng).mixture
     if is_stochastic:
         return fit_stochastically(rows, start, settings, em, rng)
+    if rows.coordinates.rank == 1:  # With no context, the joint likelihood is the same.
+        return run_em(rows, start, em)
     return maximize_conditional_likelihood(rows, start, em)
+
+
+def _unround_by_student(
+    rows: TrainingRows,
+    start: Mixture | None,
+    settings: Settings,
+    em: EMSettings,
+    rng: np.random.Generator,
+) -> tuple[TrainingRows, Mixture, EMSettings]:
+    """Fit Students to the bins, and return the rows, start and settings to go on with.
+
+    Only the Student has a quick formula for the mass of a bin. Values that are drawn
+    from it within their bins have no rounding error left.
+    """
+    student = replace(settings, prior=StudentPrior())
+    learner = learner_for(student.prior, rows.coordinates.n_dimensions)
+    state = _fit_conditional(rows, start, student, replace(em, learner=learner), rng)
+    rows = unrounded(rows, state.mixture, cast(float, settings.bin_width), rng)
+    rounding = em.rounding.copy()
+    rounding[-1] = rounding[:, -1] = 0
+    em = replace(em, rounding=rounding)
+    return rows, _with_priors_of(em, rows, state.mixture), em
 
 
 def _bins_resolve_peak(bins: TrainingRows, mixture: Mixture) -> bool:

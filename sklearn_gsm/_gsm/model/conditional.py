@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +67,22 @@ def conditional_distribution(
     return ConditionalDistribution(terms, n_jobs)
 
 
+@dataclass(frozen=True, eq=False)
+class SmoothHistogram:
+    """A Gaussian for each bin of a histogram, and their ``weight`` within a mixture."""
+
+    locations: Array
+    scales: Array
+    shares: Array
+    weight: float = 1.0
+
+    def terms(self, n_rows: int) -> Terms:
+        """Return the same terms for each row."""
+        fields = np.log(self.weight * self.shares), self.locations, self.scales
+        return GaussianTerms(*(np.broadcast_to(f, (n_rows, len(f))) for f in fields))
+
+
+@dataclass(frozen=True, eq=False)
 class ConditionalModel:
     """The ratio of a mixture's density to the marginal density of the context.
 
@@ -77,36 +93,32 @@ class ConditionalModel:
     joint : Mixture
         The mixture in those coordinates. Each ``inverse_root`` is lower triangular, so
         the context's squared radius is the joint one without its last term.
+    bin_width : float or None
+        If given, a score is that of the mean density in a cell of this width.
+    histogram : SmoothHistogram or None
+        A distribution of column 0 that ignores the context, and is mixed in.
     spikes : sequence of Spike
         Empty if column 0 has no spike. Otherwise its spike where the context isn't
         flat, and where it is. The two differ only in their weight.
-    bin_width : float or None
-        If given, a score is that of the mean density in a cell of this width.
     """
 
-    def __init__(
-        self,
-        whitening: Whitening,
-        joint: Mixture,
-        spikes: Sequence[Spike],
-        bin_width: float | None,
-    ) -> None:
-        self._bin_width = bin_width
-        self._whitening, self._joint, self._spikes = whitening, joint, spikes
-        context_axes = np.arange(whitening.rank - 1)
-        self._context = joint.marginal(context_axes) if len(context_axes) else None
+    whitening: Whitening
+    joint: Mixture
+    bin_width: float | None
+    histogram: SmoothHistogram | None = None
+    spikes: Sequence[Spike] = ()
 
     def log_score(self, X: Array) -> Array:
         """Return the log-density of each row's first value, given its others."""
         if not np.isfinite(X).all():
             assert_all_finite(X, allow_nan=True, input_name="X")
             return np.where(np.isnan(X[:, 0]), 0, self._log_score_of_any(X))
-        if not self._bin_width:
+        if not self.bin_width:
             return self._log_density_of_complete(X)
-        if self._students:
+        if self._students or self.histogram:
             return self._log_score_of_any(X)
         # The CDF of any other prior needs quadrature, which few cells are worth.
-        half_cell = np.eye(X.shape[1])[0] * self._bin_width / 2
+        half_cell = np.eye(X.shape[1])[0] * self.bin_width / 2
         points = X, X - half_cell, X + half_cell
         middle, *ends = map(self._log_density_of_complete, points)
         changes = (np.array(ends) - middle).clip(-1, 1)
@@ -123,41 +135,49 @@ class ConditionalModel:
         if self._students and np.isfinite(X[:, 1:]).all():
             terms = [self._students.terms(X[:, 1:], n_jobs)]
         else:
-            terms = _component_terms(self._in_data, self._whitening.rank, X, 0, n_jobs)
-        if self._spikes:
-            spike, weights = self._spikes[0], [spike.weight for spike in self._spikes]
+            terms = _component_terms(self._in_data, self.whitening.rank, X, 0, n_jobs)
+        if self.histogram:
+            terms = _weighted(terms, np.log1p(-self.histogram.weight))
+            terms.append(self.histogram.terms(len(X)))
+        if self.spikes:
+            spike, weights = self.spikes[0], [spike.weight for spike in self.spikes]
             log_odds = logit(weights)[has_flat_context(spike, X).astype(int)]
             terms = _with_spike(terms, spike.location[0], spike.width[0], log_odds)
         return ConditionalDistribution(terms, n_jobs)
 
     @cached_property
+    def _context(self) -> Mixture | None:
+        axes = np.arange(self.whitening.rank - 1)
+        return self.joint.marginal(axes) if len(axes) else None
+
+    @cached_property
     def _in_data(self) -> Mixture:
-        return self._whitening.to_data_coordinates(self._joint)
+        return self.whitening.to_data_coordinates(self.joint)
 
     @cached_property
     def _students(self) -> "_StudentExperts | None":
-        if all(type(c.prior) is StudentPrior for c in self._joint.components):
-            return _StudentExperts(self._whitening, self._joint)
+        if all(type(c.prior) is StudentPrior for c in self.joint.components):
+            return _StudentExperts(self.whitening, self.joint)
         return None
 
     def _log_score_of_any(self, X: Array) -> Array:
         distribution = self.distribution(X, None)
-        if self._bin_width:
-            return _log_convolved_density(distribution, X[:, 0], self._bin_width)
+        if self.bin_width:
+            return log_convolved_density(distribution, X[:, 0], self.bin_width)
         return distribution.logpdf(X[:, 0])
 
     def _log_density_of_complete(self, X: Array) -> Array:
-        rows = self._whitening(X)
-        context_r2, joint_r2 = np.empty((2, len(self._joint.components), len(X)))
-        for k, component in enumerate(self._joint.components):
+        rows = self.whitening(X)
+        context_r2, joint_r2 = np.empty((2, len(self.joint.components), len(X)))
+        for k, component in enumerate(self.joint.components):
             Y = standardize(rows, component.location, component.inverse_root)
             context_r2[k] = squared_norms(Y[:-1])
             joint_r2[k] = context_r2[k] + Y[-1] ** 2
-        log_density, _ = self._joint.log_density_and_posterior(joint_r2)
-        log_density += np.log(self._whitening.matrix[-1, 0])  # This is the Jacobian.
+        log_density, _ = self.joint.log_density_and_posterior(joint_r2)
+        log_density += np.log(self.whitening.matrix[-1, 0])  # This is the Jacobian.
         if self._context:
             log_density -= self._context.log_density_and_posterior(context_r2)[0]
-        for is_flat, spike in enumerate(self._spikes):
+        for is_flat, spike in enumerate(self.spikes):
             chosen = has_flat_context(spike, X) == is_flat
             log_main = log_density[chosen]
             log_density[chosen] = spike.mix_log_density(log_main, X[chosen, :1])
@@ -209,7 +229,7 @@ class _StudentExperts:
         return np.array([log_weights, locations, scales]).transpose(2, 0, 1)
 
 
-def _log_convolved_density(
+def log_convolved_density(
     distribution: ConditionalDistribution, x: Array, width: float
 ) -> Array:
     """Return the log of the mass of each bin around ``x``, over its width.
@@ -285,6 +305,10 @@ def _with_spike(
 ) -> list[Terms]:
     """Add a spike to each row's mixture, with these log-odds against the rest."""
     log_odds = log_odds[:, None]
-    log_rest, ones = log_expit(-log_odds), np.ones_like(log_odds)
-    terms = [replace(part, log_weights=part.log_weights + log_rest) for part in terms]
-    return [*terms, SpikeTerms(log_expit(log_odds), location * ones, width * ones)]
+    ones = np.ones_like(log_odds)
+    spike = SpikeTerms(log_expit(log_odds), location * ones, width * ones)
+    return [*_weighted(terms, log_expit(-log_odds)), spike]
+
+
+def _weighted(terms: list[Terms], log_factor: Array) -> list[Terms]:
+    return [replace(part, log_weights=part.log_weights + log_factor) for part in terms]

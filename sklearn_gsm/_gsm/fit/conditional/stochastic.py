@@ -9,13 +9,14 @@ Each step multiplies a component's affine map by one near the identity (the rela
 gradient of Cardoso and Laheld, 1996). One step size thus suits components of any scale.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from math import ceil, sqrt
 
 import numpy as np
 from scipy.special import softmax
 
+from ...._utils.adam import Adam, draw_batches
 from ...._utils.parallel import progress
 from ...._utils.types import Array
 from ...model.mixture import Mixture
@@ -37,10 +38,6 @@ _INITIAL_DF, _INITIAL_NOISE, _STEP_FROM_RANDOM = 3.0, 0.1, 0.25
 # A joint fit has farther to go. This step matched L-BFGS on tables with curved
 # responses.
 _STEP_FROM_JOINT = 0.4
-# Adam's moments forget at these rates. Its first steps are shorter while they settle.
-_DECAYS, _WARM_UP_STEPS = (0.9, 0.99), 20
-# A gradient below this many nats per row no longer gets a full step.
-_NEGLIGIBLE_GRADIENT = 1e-6
 # Beyond these degrees of freedom, a conditional distribution hardly changes.
 _LOG_DF_RANGE = np.log([0.1, 1000])
 _MAX_VALUE = 1e8  # The squares of standardized values must fit in float32.
@@ -103,36 +100,15 @@ def _ascend(
     n_rows = min(max(weights.sum(), len(X)), n_parameters / tol / planned)
     size = int(np.clip(n_rows // _STEPS_PER_PASS, _MIN_BATCH, _MAX_BATCH))
     n_batches = max(int(n_rows // size), _STEPS_PER_PASS // 2)
-    adam = _Adam(students, step_size, n_passes * n_batches)
+    adam = Adam(students, step_size, n_passes * n_batches)
     for _ in progress(range(n_passes), em.verbose):
         total = 0.0
-        for batch in _batches(X, weights, n_batches, size, rng):
+        for batch in draw_batches(X, weights, n_batches, size, rng):
             mean, direction = gradient(students, batch)
-            students, total = _move(students, adam.step(direction), em), total + mean
+            step = Students(*adam.step(direction))
+            students, total = _move(students, step, em), total + mean
     mixture = _to_mixture(students, em)
     return FitState(mixture, total / n_batches, None, n_passes, planned == n_passes)
-
-
-class _Adam:
-    """Turns gradients into steps, whose size rises briefly and then falls to zero."""
-
-    def __init__(self, students: Students, size: float, n_steps: int) -> None:
-        self.means = [np.zeros_like(part) for part in students]
-        self.squares = [np.zeros_like(part) for part in students]
-        self.size, self.n_done, self.n_steps = size, 0, n_steps
-
-    def step(self, gradient: Students) -> Students:
-        size = self.size / sqrt(self.n_steps) * (1 - self.n_done / self.n_steps)
-        self.n_done += 1
-        size *= min(self.n_done / _WARM_UP_STEPS, 1)
-        # These rates make each moment a weighted mean, which needs no bias correction.
-        first, second = ((1 - decay) / (1 - decay**self.n_done) for decay in _DECAYS)
-        steps = []
-        for mean, square, part in zip(self.means, self.squares, gradient, strict=True):
-            mean += first * (part - mean)
-            square += second * (part**2 - square)
-            steps.append(size * mean / (np.sqrt(square) + _NEGLIGIBLE_GRADIENT))
-        return Students(*steps)
 
 
 def _move(students: Students, step: Students, em: EMSettings) -> Students:
@@ -158,17 +134,6 @@ def _in_single_precision(rows: TrainingRows) -> tuple[Array, Array]:
 
     X, weights = map(np.concatenate, zip(*rows.sum(convert), strict=True))
     return X, weights
-
-
-def _batches(
-    X: Array, weights: Array, n_batches: int, size: int, rng: np.random.Generator
-) -> Iterator[Array]:
-    """Yield one pass of batches, by systematic sampling along the cumulative weight."""
-    ends, n = np.cumsum(weights), n_batches * size
-    positions = (np.arange(n) + rng.random()) * (ends[-1] / n)
-    indices = rng.permutation(np.searchsorted(ends, positions))
-    for batch in indices.reshape(n_batches, size):
-        yield X.take(batch, axis=0, mode="clip")
 
 
 def _random_start(n: int, d: int, em: EMSettings, rng: np.random.Generator) -> Students:

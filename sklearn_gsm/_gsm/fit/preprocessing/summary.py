@@ -11,7 +11,6 @@ from ...._stats.robust import robust_center_and_scale
 from ...._stats.spike import Spike, find_spike, spike_at
 from ...._utils.types import Array
 from ...model.whitening import Whitening
-from ...priors import StudentPrior
 from ..rows import SAMPLE_ROWS, TrainingRows
 from ..settings import Settings
 from ..shrinkage import rows_are_few
@@ -26,6 +25,8 @@ _GAP = 1e-6
 # With fewer rows than this per column, the regression of column 0 on the others needs
 # the shrinkage of a joint fit.
 _CONDITIONAL_ROWS_PER_COLUMN = 10
+# As a rule of thumb, bins are many if none of them has this share of their rows.
+_MAX_SHARE_OF_LOW_BIN = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,10 @@ def preprocess(rows: TrainingRows, settings: Settings) -> tuple[TrainingRows, Su
 
     by_chance = repeats_by_chance(columns)
     n = rows.total_weight if by_chance else _effective_count(rows)
+    if settings.conditional and not (rows.weights % 1).any():
+        # One common row, such as that of a sparse signal's zeros, takes nothing from
+        # what the other rows say about the regression.
+        n = max(n, float(np.count_nonzero(rows.weights)))
     can_validate = settings.shrinks and n > 2
     needs_joint_fit = can_validate and n < _CONDITIONAL_ROWS_PER_COLUMN * len(columns)
     is_conditional = settings.conditional and not needs_joint_fit
@@ -123,8 +128,9 @@ def _set_ties_aside(
     if (merged := _merge_float_errors(rows, columns)) is not rows:
         rows, columns = merged, _describe(merged)
     (n, d), steps, spike = rows.X.shape, column_steps(columns), None
-    # A Student is fitted to the masses of a given bin, and needs no spike.
-    if not (settings.bin_width and type(settings.prior) is StudentPrior):
+    if not settings.bin_width or (
+        settings.n_components == 1 and _has_tall_bin(columns[0])
+    ):
         scored = slice(1 if settings.conditional else d)
         is_continuous = not steps[scored].all()
         spike = fit_spike(
@@ -137,6 +143,16 @@ def _set_ties_aside(
     if n < 2 * SAMPLE_ROWS or (may_be_few and settings.shrinks):
         rows = rows.distinct(columns)
     return rows, columns, steps, spike
+
+
+def _has_tall_bin(column: Column) -> bool:
+    """Tell whether a column's commonest value could stand out from many rare ones.
+
+    A fit to the masses of bins needs a spike only then. It can put any share of its
+    mass into one bin, if the rest lies in the few bins beside it.
+    """
+    others = np.sort(column.counts)[:-1]
+    return bool(others.max(initial=0) < _MAX_SHARE_OF_LOW_BIN * others.sum())
 
 
 def repeats_by_chance(columns: Sequence[Column]) -> bool:
