@@ -93,7 +93,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
           ``arctanh``, or of SciPy's ``logit``. Any other function must be elementwise
           and come with its ``inverse_func``, and is differentiated numerically.
         - A transformer with a method ``log_det_jacobian(X)``, such as
-          :class:`MonotoneCDFDensity` or a radial :class:`DivisiveNormalizer`.
+          :class:`MonotoneCDFDensity`, or a radial or generalized
+          :class:`DivisiveNormalizer`.
     density : estimator
         Any joint density with ``score_samples``.
 
@@ -123,7 +124,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
     See Also
     --------
     MonotoneCDFDensity : A density of independent columns, and a transformer of them.
-    DivisiveNormalizer : A transformer whose radial method is invertible.
+    DivisiveNormalizer : A transformer that has two invertible methods.
     GSMDensity : A joint density of heavy-tailed rows.
 
     References

@@ -29,8 +29,8 @@ AFFINE_STEPS = (StandardScaler, RobustScaler, MaxAbsScaler, MinMaxScaler, PCA)
 ELEMENTWISE_STEPS = (PowerTransformer, FunctionTransformer)
 _NO_JACOBIAN = (
     "it has no log_det_jacobian. Use an affine scaler, a full PCA, PowerTransformer, "
-    "FunctionTransformer, MonotoneCDFDensity or DivisiveNormalizer(method='radial'), "
-    "or give it that method"
+    "FunctionTransformer, MonotoneCDFDensity, or DivisiveNormalizer with "
+    "method='radial' or 'generalized', or give it that method"
 )
 
 

@@ -1,21 +1,26 @@
 """The estimator that divides each row by an estimate of its multiplier.
 
 Under the model ``Y = location + z U``, the quotient ``(Y - location) / z`` is Gaussian.
-The multiplier ``z`` is hidden, and each of the three methods estimates it from the
-row's squared Mahalanobis radius ``r2``. So ``fit`` finds two things: a ``Component``,
-which gives ``r2``, and a function from ``r2`` to the estimate.
+The multiplier ``z`` is hidden, and three of the methods estimate it from the row's
+squared Mahalanobis radius ``r2``. For those, ``fit`` finds a ``Component``, which gives
+``r2``, and a function from ``r2`` to the estimate. The fourth learns a divisor for each
+column.
 """
 
 from collections.abc import Callable
-from typing import Self
+from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
 from .._gsm.fit.preprocessing.summary import looks_centered
+from .._gsm.fit.rows import TrainingRows
+from .._gsm.model.component import Component
 from .._gsm.model.covariance import symmetric_whitening
 from .._gsm.model.mahalanobis import squared_norms
 from .._gsm.priors import PriorLike, as_prior
@@ -33,9 +38,12 @@ from .._utils.validation import (
     weights_or_ones,
 )
 from .gaussianity import divergence_from_gaussian
+from .generalized import GeneralizedMap
+from .generalized_fit import MAX_COLUMNS, SAMPLE_SIZE, fit_generalized
 from .radial_map import RadialMap
 from .second_moment import fit_second_moment
 
+_METHODS = dict.fromkeys(["ml", "posterior", "radial", "generalized"])
 _OUTPUT_COLUMNS = {"all": slice(None), "center": slice(1)}
 
 
@@ -52,12 +60,55 @@ def normalized_coefficients(centered: Array, multipliers: Array) -> Array:
     return centered
 
 
+@dataclass(frozen=True, eq=False)
+class _CommonDivisor:
+    """Divides all columns of a row by one multiplier, which is a function of ``r2``.
+
+    Its methods are those of ``GeneralizedMap``. The last two need a ``radial_map``.
+    """
+
+    component: Component
+    multipliers_from_r2: Callable[[Array], Array]
+    whitening: Array | None
+    columns: slice
+    radial_map: RadialMap | None
+
+    def divisors(self, X: Array) -> Array:
+        return self.multipliers_from_r2(self.component.squared_radii(X))
+
+    def forward(self, X: Array) -> Array:
+        """Compute only the output's columns."""
+        location = self.component.location
+        if self.whitening is None:
+            centered = X[:, self.columns] - location[self.columns]
+        else:
+            centered = (X - location) @ self.whitening[self.columns].T
+        return normalized_coefficients(centered, self.divisors(X))
+
+    def log_det_jacobian(self, X: Array) -> Array:
+        radial_map = cast(RadialMap, self.radial_map)
+        log_det = radial_map.log_det_jacobian(self.component.squared_radii(X))
+        # All matrices that whiten Q have the same determinant, apart from its sign.
+        return log_det + (self.whitening is not None) * self.component.log_jacobian
+
+    def inverse(self, Y: Array) -> Array:
+        columns = Y.T  # shape (n_features, n_rows)
+        if self.whitening is not None:
+            columns = np.linalg.solve(self.whitening, columns)
+        r2 = squared_norms(self.component.inverse_root @ columns)
+        multipliers = cast(RadialMap, self.radial_map).multipliers_from_output(r2)
+        return self.component.location + (columns * multipliers).T
+
+
 def _is_bijection(normalizer: "DivisiveNormalizer") -> bool:
     """Tell ``available_if`` whether the transform is invertible, and if not, why."""
-    if normalizer.method != "radial" or normalizer.columns != "all":
+    if (
+        normalizer.method not in ("radial", "generalized")
+        or normalizer.columns != "all"
+    ):
         raise AttributeError(
-            "Only method='radial' with columns='all' is a bijection; the others lose "
-            "the multiplier or some columns."
+            "A bijection needs method='radial' or 'generalized', and columns='all'; "
+            "the others lose the multiplier or some columns."
         )
     return True
 
@@ -66,11 +117,12 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
     """Divide each row by its multiplier, which makes a scale mixture nearly Gaussian.
 
     A density that follows this step in a Pipeline describes the normalized rows. For
-    a density of the input, use ``"radial"`` within a :class:`TransformedDensity`.
+    a density of the input, use ``"radial"`` or ``"generalized"`` within a
+    :class:`TransformedDensity`.
 
     Parameters
     ----------
-    method : {"ml", "posterior", "radial"}, default="ml"
+    method : {"ml", "posterior", "radial", "generalized"}, default="ml"
         How the multiplier of a row ``y`` with ``d`` columns is estimated.
 
         - ``"ml"`` is the maximum-likelihood estimate of Wainwright and Simoncelli
@@ -78,7 +130,12 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
           zero. The output lies on an ellipsoid, and a row of zeros stays zero.
         - ``"posterior"`` is the posterior mean ``E[z | y]`` under a fitted GSM.
         - ``"radial"`` is the divisor that makes a fitted GSM exactly Gaussian (Lyu and
-          Simoncelli, 2009). Only this method can be inverted.
+          Simoncelli, 2009). It can be inverted.
+        - ``"generalized"`` learns a linear map ``z = H (y - location)``, and divides
+          each ``z_i`` by ``(beta_i + sum_j gamma_ij |z_j|**alpha_j)**epsilon_i``
+          (Ballé et al., 2016). The fit starts from a GSM, and maximizes the likelihood
+          that a standard Gaussian output gives the rows. It can be inverted too. Its
+          time grows with the cube of the number of columns, which is at most 256.
     prior : str, Prior or SciPy distribution, default="nonparametric"
         The prior of the fitted GSM, as in :class:`GSMDensity`. ``"ml"`` doesn't use it.
     assume_centered : bool or "auto", default="auto"
@@ -88,7 +145,8 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
     whiten : bool, default=False
         Whether to decorrelate the output and give it unit variance. The columns are
         standardized, then multiplied by the symmetric inverse square root of the
-        correlation matrix of ``Q`` (ZCA-cor whitening; Kessy et al., 2018).
+        correlation matrix of ``Q`` (ZCA-cor whitening; Kessy et al., 2018). The output
+        of ``"generalized"`` is white in any case.
     columns : {"all", "center"}, default="all"
         Whether to return every column, or column 0 alone as in the paper.
     n_jobs : int, default=None
@@ -100,6 +158,18 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         What is subtracted from each row. It is zero for ``"ml"``.
     scatter_ : ndarray of shape (n_features, n_features)
         The scatter ``Q``, which is roughly the output's covariance before whitening.
+        For ``"generalized"`` it is that of the GSM from which the fit started.
+    matrix_ : ndarray of shape (n_features, n_features)
+        The linear map ``H``. This and the next four exist only for ``"generalized"``.
+    beta_ : ndarray of shape (n_features,)
+        The positive constant in each column's divisor.
+    gamma_ : ndarray of shape (n_features, n_features)
+        Row ``i`` has the positive weight of each ``z_j`` in the divisor of ``z_i``.
+    alpha_ : ndarray of shape (n_features,)
+        The exponent of each ``|z_j|``, from 1 to 3.
+    epsilon_ : ndarray of shape (n_features,)
+        The exponent of each divisor. It is below ``1 / alpha_``, which makes the map
+        invertible.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -107,7 +177,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
 
     See Also
     --------
-    GSMDensity : The model that ``"posterior"`` and ``"radial"`` fit.
+    GSMDensity : The model that every method but ``"ml"`` fits.
     TransformedDensity : A density of the input, from one of transformed rows.
     WaveletNeighborhoods : Turns images into rows of neighbouring coefficients.
 
@@ -118,6 +188,9 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
 
     S. Lyu and E. P. Simoncelli, "Nonlinear extraction of independent components of
     natural images using radial Gaussianization", Neural Computation 21(6), 2009.
+
+    J. Ballé, V. Laparra and E. P. Simoncelli, "Density modeling of images using a
+    generalized normalization transformation", ICLR, 2016.
 
     A. Kessy, A. Lewin and K. Strimmer, "Optimal whitening and decorrelation", The
     American Statistician 72(4), 2018.
@@ -170,7 +243,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
             The fitted normalizer.
         """
         check_common_parameters(self)
-        choose(dict.fromkeys(["ml", "posterior", "radial"]), self.method, "method")
+        choose(_METHODS, self.method, "method")
         as_prior(self.prior)
         if self.assume_centered != "auto":
             check_flag(self.assume_centered, "assume_centered, if not 'auto',")
@@ -178,14 +251,11 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         self._columns = choose(_OUTPUT_COLUMNS, self.columns, "columns")
         rows, weights = check_training_rows(self, X, sample_weight)
 
-        if self.method == "ml":
-            self._fit_ml(rows, weights_or_ones(weights, len(rows)))
+        self._map: _CommonDivisor | GeneralizedMap
+        if self.method == "generalized":
+            self._map = self._fit_generalized(rows, weights)
         else:
-            self._fit_gsm(rows, weights)
-        self.location_ = self._component.location
-        self.scatter_ = self._component.scatter
-        root = self._component.root
-        self._whitening = symmetric_whitening(root) if self.whiten else None
+            self._map = self._fit_common_divisor(rows, weights)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
@@ -200,7 +270,8 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         -------
         ndarray of shape (n_samples, n_features) or (n_samples, 1)
             Each row minus ``location_``, divided by its multiplier, and whitened if
-            ``whiten`` is set. It is float32 if ``X`` is.
+            ``whiten`` is set. ``"generalized"`` applies ``matrix_`` before it divides.
+            The result is float32 if ``X`` is.
         """
         rows = check_rows(self, X)
         out = np.empty_like(rows[:, self._columns])
@@ -216,15 +287,17 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            What ``transform`` divides each row by.
+        ndarray of shape (n_samples,) or (n_samples, n_features)
+            What ``transform`` divides each row by. ``"generalized"`` has a divisor for
+            each column, which applies after ``matrix_``.
         """
         rows = check_rows(self, X)
-        return self._apply_to_r2(self._multipliers_from_r2, rows)
+        shape = rows.shape if isinstance(self._map, GeneralizedMap) else len(rows)
+        return fill_blocks(np.empty(shape), self._map.divisors, rows, self.n_jobs)
 
     @available_if(_is_bijection)
     def inverse_transform(self, X: ArrayLike) -> Array:
-        """Undo ``transform``, for ``method="radial"`` with ``columns="all"``.
+        """Undo ``transform``, for ``"radial"`` or ``"generalized"`` with all columns.
 
         Parameters
         ----------
@@ -237,13 +310,14 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
             The rows that ``transform`` maps to ``X``.
         """
         rows = check_n_columns(self, X)
-        return fill_blocks(np.empty_like(rows), self._denormalize, rows, self.n_jobs)
+        return fill_blocks(np.empty_like(rows), self._map.inverse, rows, self.n_jobs)
 
     @available_if(_is_bijection)
     def log_det_jacobian(self, X: ArrayLike) -> Array:
         """Compute the log-determinant of the Jacobian of ``transform``.
 
-        Like ``inverse_transform``, it needs ``method="radial"`` and ``columns="all"``.
+        Like ``inverse_transform``, it needs ``"radial"`` or ``"generalized"``, and
+        ``columns="all"``.
 
         Parameters
         ----------
@@ -257,9 +331,8 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
             normalized row gives the log-density of the row itself.
         """
         rows = check_rows(self, X)
-        log_det = self._apply_to_r2(self._radial_map.log_det_jacobian, rows)
-        # All matrices that whiten Q have the same determinant, apart from its sign.
-        return log_det + (self._whitening is not None) * self._component.log_jacobian
+        out = np.empty(len(rows))
+        return fill_blocks(out, self._map.log_det_jacobian, rows, self.n_jobs)
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -304,51 +377,75 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         """
         return super().get_feature_names_out(input_features)[self._columns]
 
-    def _fit_ml(self, rows: Array, weights: Array) -> None:
-        """Fit the paper's method, which needs only the rows' second moment."""
-        if rows.shape[1] == 1:
-            raise ValueError(
-                "With n_features=1, a row divided by its multiplier keeps only its "
-                "sign. Add neighbours, or use method='radial'."
-            )
-        self._component = fit_second_moment(rows, weights, self.n_jobs)
-        self._multipliers_from_r2: Callable[[Array], Array] = (
-            self._component.ml_multipliers
-        )
+    @property
+    def matrix_(self) -> Array:
+        return self._generalized_map().matrix
 
-    def _fit_gsm(self, rows: Array, weights: Array | None) -> None:
-        """Fit the posterior or the radial method, both of which need a whole GSM."""
+    @property
+    def beta_(self) -> Array:
+        return self._generalized_map().beta
+
+    @property
+    def gamma_(self) -> Array:
+        return self._generalized_map().gamma
+
+    @property
+    def alpha_(self) -> Array:
+        return self._generalized_map().alpha
+
+    @property
+    def epsilon_(self) -> Array:
+        return self._generalized_map().epsilon
+
+    def _generalized_map(self) -> GeneralizedMap:
+        check_is_fitted(self)
+        if not isinstance(self._map, GeneralizedMap):
+            raise AttributeError("Only method='generalized' learns these weights.")
+        return self._map
+
+    def _fit_common_divisor(self, rows: Array, weights: Array | None) -> _CommonDivisor:
+        """Fit a method that has one multiplier for each row."""
+        radial_map = None
+        if self.method == "ml":
+            if rows.shape[1] == 1:
+                raise ValueError(
+                    "With n_features=1, a row divided by its multiplier keeps only its "
+                    "sign. Add neighbours, or use method='radial'."
+                )
+            counts = weights_or_ones(weights, len(rows))
+            component = fit_second_moment(rows, counts, self.n_jobs)
+            from_r2: Callable[[Array], Array] = component.ml_multipliers
+        else:
+            gsm = self._fit_gsm(rows, weights)
+            [component] = gsm._mixture.components
+            from_r2 = component.posterior_multipliers
+            if self.method == "radial":
+                radial_map = RadialMap(component, gsm._p_values.rank)
+                from_r2 = radial_map.multipliers
+        self.location_, self.scatter_ = component.location, component.scatter
+        whitening = symmetric_whitening(component.root) if self.whiten else None
+        return _CommonDivisor(component, from_r2, whitening, self._columns, radial_map)
+
+    def _fit_generalized(self, rows: Array, weights: Array | None) -> GeneralizedMap:
+        if rows.shape[1] > MAX_COLUMNS:
+            raise ValueError(
+                f"method='generalized' takes at most {MAX_COLUMNS} columns; got "
+                f"{rows.shape[1]:,}. Reduce the columns first, or use method='radial'."
+            )
+        rng = np.random.default_rng(0)
+        sample = TrainingRows(rows, weights, self.n_jobs).sample(SAMPLE_SIZE, rng)
+        gsm = self._fit_gsm(sample.X, sample.weights)
+        result = fit_generalized(sample, gsm._fit, rng)
+        self.location_, self.scatter_ = result.location, gsm.scatter_
+        return result
+
+    def _fit_gsm(self, rows: Array, weights: Array | None) -> GSMDensity:
         is_centered = bool(self.assume_centered)
         if self.assume_centered == "auto":
             is_centered = looks_centered(rows, weights, self.n_jobs)
         gsm = GSMDensity(self.prior, assume_centered=is_centered, n_jobs=self.n_jobs)
-        [self._component] = gsm.fit(rows, sample_weight=weights)._mixture.components
-        if self.method == "posterior":
-            self._multipliers_from_r2 = self._component.posterior_multipliers
-        else:
-            self._radial_map = RadialMap(self._component, gsm._p_values.rank)
-            self._multipliers_from_r2 = self._radial_map.multipliers
-
-    def _apply_to_r2(self, function: Callable[[Array], Array], rows: Array) -> Array:
-        """Evaluate a function of the rows' squared radii, block by block."""
-        r2_of = self._component.squared_radii
-        out = np.empty(len(rows))
-        return fill_blocks(out, lambda X: function(r2_of(X)), rows, self.n_jobs)
+        return gsm.fit(rows, sample_weight=weights)
 
     def _normalize(self, X: Array) -> Array:
-        """Transform one block of rows, computing only the output's columns."""
-        multipliers = self._multipliers_from_r2(self._component.squared_radii(X))
-        if self._whitening is None:
-            centered = X[:, self._columns] - self.location_[self._columns]
-        else:
-            centered = (X - self.location_) @ self._whitening[self._columns].T
-        return normalized_coefficients(centered, multipliers)
-
-    def _denormalize(self, X: Array) -> Array:
-        """Invert ``_normalize`` on one block of rows."""
-        columns = X.T  # shape (n_features, n_rows)
-        if self._whitening is not None:
-            columns = np.linalg.solve(self._whitening, columns)
-        r2 = squared_norms(self._component.inverse_root @ columns)
-        multipliers = self._radial_map.multipliers_from_output(r2)
-        return self.location_ + (columns * multipliers).T
+        """Transform one block of rows."""
+        return self._map.forward(X)[:, self._columns]

@@ -17,6 +17,7 @@ ESTIMATORS = [
     (gsm.GSMRegressor(), ROWS),
     (gsm.DivisiveNormalizer(), ROWS),
     (gsm.DivisiveNormalizer("radial"), ROWS),
+    (gsm.DivisiveNormalizer("generalized"), ROWS),
     (gsm.MonotoneCDFDensity(), ROWS),
     (gsm.TransformedDensity(StandardScaler(), gsm.GSMDensity()), ROWS),
     (gsm.WaveletNeighborhoods(), IMAGES),

@@ -65,6 +65,7 @@ def scores(density, training, test, **fit_params):
         DivisiveNormalizer(columns="center"),
         DivisiveNormalizer("posterior", prior="student"),
         DivisiveNormalizer("radial", whiten=True),
+        DivisiveNormalizer("generalized", prior="student"),
         TransformedDensity(StandardScaler(), GSMDensity("student")),
         GSMCopula(),
         GSMRegressor(),
