@@ -18,12 +18,12 @@ tracemalloc.start()
 import sklearn_gsm
 kept, peak = tracemalloc.get_traced_memory()
 assert state() == before
-assert "matplotlib" not in sys.modules
+assert not {"dask", "matplotlib"} & set(sys.modules)
 # Freeing a large array would raise the thresholds of glibc's allocator for good.
 assert peak - kept < 4e6, peak - kept
 """
 
 
-def test_importing_leaves_settings_the_allocator_and_matplotlib_alone():
+def test_importing_leaves_settings_the_allocator_and_the_extras_alone():
     result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True)
     assert result.returncode == 0, result.stderr.decode()

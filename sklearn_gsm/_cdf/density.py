@@ -29,7 +29,9 @@ from .._utils.estimators import (
     PreservesFloat32Mixin,
     unfitted_on_error,
 )
+from .._utils.lazy import lazy_transformer, made_up_rows, per_row
 from .._utils.parallel import fill_blocks
+from .._utils.partitions import on_sample
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
     as_floats,
@@ -67,6 +69,7 @@ _MAX_PARAMETERS = 2000
 _MAX_LAYERS = 32
 
 
+@lazy_transformer
 class MonotoneCDFDensity(
     ColumnwiseMixin,
     MeanScoreMixin,
@@ -298,6 +301,7 @@ class MonotoneCDFDensity(
         return FrozenDensity(model)
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -338,6 +342,7 @@ class MonotoneCDFDensity(
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
+    @per_row
     def score_samples(self, X: ArrayLike) -> Array:
         """Compute the log-density of each row.
 
@@ -353,6 +358,7 @@ class MonotoneCDFDensity(
         """
         return self._sum_columns(self._log_density, check_rows(self, X))
 
+    @per_row
     def logpdf(self, X: ArrayLike) -> Array:
         """Compute the log-density of each value under its column's distribution.
 
@@ -368,6 +374,8 @@ class MonotoneCDFDensity(
         """
         return self._map_columns(self._log_density, check_rows(self, X))
 
+    # Missing values are the only ones that lie on every grid.
+    @partial(per_row, example=lambda X: np.multiply(made_up_rows(X), np.nan))
     def code_length(self, X: ArrayLike) -> Array:
         """Compute the bits that an ideal entropy coder spends on each quantized row.
 
@@ -448,6 +456,7 @@ class MonotoneCDFDensity(
         rows = check_rows(self, X)
         return self._map_columns(self._forward, rows, rows.dtype)
 
+    @per_row
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Map transformed rows back to the original units.
 
@@ -465,6 +474,7 @@ class MonotoneCDFDensity(
         logits = fill_blocks(np.empty(rows.shape), self._to_logits, rows, self.n_jobs)
         return self._quantiles(logits, self.n_jobs).astype(rows.dtype, copy=False)
 
+    @per_row
     def log_det_jacobian(self, X: ArrayLike) -> Array:
         """Compute the log-determinant of the Jacobian of ``transform`` at each row.
 

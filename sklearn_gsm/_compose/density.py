@@ -25,7 +25,9 @@ from .._stats.columns import Column, column_steps, describe_columns
 from .._stats.spike import Spike, find_spike
 from .._utils.estimators import MeanScoreMixin, unfitted_on_error
 from .._utils.frames import Header
+from .._utils.lazy import per_row
 from .._utils.meta import check_density, fit_weighted, innermost, is_conditional
+from .._utils.partitions import on_sample, sum_and_count
 from .._utils.types import Array
 from .._utils.validation import (
     check_unmasked,
@@ -154,6 +156,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         self.density = density
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -214,6 +217,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             self.n_parameters_ = self._count_parameters(modelled)
         return self
 
+    @per_row
     def score_samples(self, X: ArrayLike) -> Array:
         """Compute the log-density of each row, in the units of the input.
 
@@ -236,6 +240,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         return scores
 
     @available_if(_density_has("predict_proba"))
+    @per_row
     def predict_proba(self, X: ArrayLike) -> Array:
         """Compute the posterior probability of each of the density's components.
 
@@ -253,6 +258,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         return self._predict("predict_proba", X, lambda weights: weights)
 
     @available_if(_density_has("predict"))
+    @per_row
     def predict(self, X: ArrayLike) -> Array:
         """Assign each row to the most probable of the density's components.
 
@@ -270,6 +276,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         return self._predict("predict", X, np.argmax)
 
     @available_if(_density_has("tail_probability"))
+    @per_row
     def tail_probability(self, X: ArrayLike) -> Array:
         """Compute a p-value for each row, for detecting outliers.
 
@@ -319,7 +326,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         float
             ``-2 log L + 2 n_parameters_``. Lower is better.
         """
-        return float(-2 * self.score_samples(X).sum() + 2 * self.n_parameters_)
+        total, _ = sum_and_count(self.score_samples, X)
+        return float(-2 * total + 2 * self.n_parameters_)
 
     @available_if(_density_has("aic"))
     def bic(self, X: ArrayLike) -> float:
@@ -335,8 +343,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         float
             ``-2 log L + log(n_samples) n_parameters_``. Lower is better.
         """
-        scores = self.score_samples(X)
-        return float(-2 * scores.sum() + np.log(len(scores)) * self.n_parameters_)
+        total, count = sum_and_count(self.score_samples, X)
+        return float(-2 * total + np.log(count) * self.n_parameters_)
 
     @available_if(_can_sample)
     def sample(self, n_samples: int = 1, **options: object) -> Array:

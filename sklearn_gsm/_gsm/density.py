@@ -1,7 +1,7 @@
 """``GSMDensity``: its parameters, its fit, and the models that are derived from it."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -15,7 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._stats.columnwise import is_joint
 from .._stats.spike import Spike
 from .._utils.estimators import AllowsMissingMixin, unfitted_on_error
+from .._utils.lazy import in_memory, is_lazy, made_up_rows
 from .._utils.memory import fits_in_memory
+from .._utils.partitions import Partitions
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
     check_columns,
@@ -30,6 +32,7 @@ from .._utils.validation import (
     draw_seed,
 )
 from .fit.incremental import add_chunk, rows_to_keep
+from .fit.long_table import LongTable, is_long
 from .fit.preprocessing.summary import informative_rows
 from .fit.result import Fit
 from .fit.rows import TrainingRows
@@ -320,8 +323,15 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             The fitted estimator.
         """
         warm = self._last_fit() if check_flag(self.warm_start, "warm_start") else None
-        X, weights = check_training_rows(self, X, sample_weight, reset=not warm)
         self._kept_rows = None
+        if is_lazy(X):
+            example = made_up_rows(X)  # It has the names and types of the columns.
+            check_training_rows(self, example, None, not warm, takes_empty_columns=True)
+            self._settings(warm)  # A wrong parameter is refused before any reading.
+            return self._fit_partitions(Partitions.of(X, sample_weight), warm)
+        X, weights = check_training_rows(self, X, sample_weight, reset=not warm)
+        if is_long(len(X), X.shape[1], self._settings(warm)):
+            return self._fit_partitions(Partitions.of(X, weights), warm)
         rows = self._training_rows(X, weights)
         if rows.X is not X:
             check_observed(self, rows.X, None)
@@ -372,6 +382,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         GSMDensity
             The estimator, fitted to all the rows so far.
         """
+        X, sample_weight = in_memory(X), in_memory(sample_weight)
         last = self._last_fit()
         if last is None:
             self.fit(X, sample_weight=sample_weight)
@@ -504,16 +515,40 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         return Settings(*model, *search, self.bin_width, self.init)
 
     def _fit_rows(self, rows: TrainingRows, warm: Fit | None) -> Self:
+        settings, rng = self._plan(lambda _: rows, warm)
+        return self._store_new_fit(fit_mixture(rows, settings, rng, warm), rows)
+
+    def _fit_partitions(self, partitions: Partitions, warm: Fit | None) -> Self:
+        """Fit a sample of the rows, and go on from there with all of them."""
+        table = LongTable(partitions, self.n_features_in_, self.n_jobs)
+
+        def sample(settings: Settings) -> TrainingRows:
+            rows = table.sample(settings)
+            check_observed(self, rows.X, None)
+            return rows
+
+        settings, rng = self._plan(sample, warm)
+        rows = sample(settings)
+        fit = table.finish(fit_mixture(rows, settings, rng, warm))
+        return self._store_new_fit(fit, rows)
+
+    def _plan(
+        self, rows_for: Callable[[Settings], TrainingRows], warm: Fit | None
+    ) -> tuple[Settings, np.random.Generator]:
+        """Return the settings, in which "auto" has become a size, and a generator."""
         settings = self._settings(warm)
         seed = draw_seed(self.random_state) if self.n_components != 1 else 0
         if self.n_components == "auto" and not warm:
-            settings = replace(settings, n_components=choose_size(rows, settings, seed))
-        fit = fit_mixture(rows, settings, np.random.default_rng(seed), warm)
+            size = choose_size(rows_for(settings), settings, seed)
+            settings = replace(settings, n_components=size)
+        return settings, np.random.default_rng(seed)
+
+    def _store_new_fit(self, fit: Fit, rows: TrainingRows) -> Self:
         if not fit.state.converged:
             cause = "stopped because its likelihood fell. Try another prior"
             if fit.state.n_iter == self.max_iter:
                 cause = f"reached max_iter={self.max_iter}. Raise max_iter or tol"
-            warnings.warn(f"The fit {cause}.", ConvergenceWarning, stacklevel=4)
+            warnings.warn(f"The fit {cause}.", ConvergenceWarning, stacklevel=5)
         return self._store_fit(fit, rows)
 
     def _store_fit(self, fit: Fit, rows: TrainingRows) -> Self:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._stats.columnwise import ColumnwiseMixin, is_joint
 from .._stats.criteria import InformationCriteriaMixin
+from .._utils.lazy import per_row
 from .._utils.parallel import fill_blocks
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
@@ -45,6 +46,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
     _p_values: PValues
     _marginals: list[UnivariateMixture]
 
+    @per_row
     def score_samples(self, X: ArrayLike) -> Array:
         """Compute the log-density of each row.
 
@@ -65,6 +67,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         rows = check_rows(self, X, ensure_all_finite=False)
         return self._map_rows(self._scored_model.log_score, rows)
 
+    @per_row
     def predict_proba(self, X: ArrayLike) -> Array:
         """Compute the posterior probability of each component for each row.
 
@@ -82,6 +85,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         out = np.empty((len(rows), len(self._mixture.weights)))
         return fill_blocks(out, self._mixture.responsibilities, rows, self.n_jobs)
 
+    @per_row
     def predict(self, X: ArrayLike) -> Array:
         """Assign each row to its most probable component.
 
@@ -131,6 +135,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         return model.distribution(rows, self.n_jobs)
 
     @available_if(is_joint)
+    @per_row
     def multipliers(self, X: ArrayLike, method: str = "posterior") -> Array:
         """Estimate the multiplier ``z`` of each row.
 
@@ -155,6 +160,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         return self._map_rows(partial(self._mixture.multipliers, estimate=chosen), rows)
 
     @available_if(is_joint)
+    @per_row
     def posterior_mean(self, X: ArrayLike, noise_covariance: ArrayLike) -> Array:
         """Denoise rows that follow the model but are observed with Gaussian noise.
 
@@ -185,6 +191,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         return fill_blocks(np.empty_like(rows), denoise, rows, self.n_jobs)
 
     @available_if(is_joint)
+    @per_row
     def tail_probability(self, X: ArrayLike) -> Array:
         """Compute a p-value for each row, for detecting outliers.
 
@@ -216,6 +223,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         return self._p_values(rows, self.n_jobs)
 
     @available_if(is_joint)
+    @per_row
     def characteristic_function(self, T: ArrayLike) -> Array:
         """Evaluate the characteristic function ``E[exp(i t'y)]``.
 

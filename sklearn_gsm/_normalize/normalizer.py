@@ -25,7 +25,9 @@ from .._gsm.model.covariance import symmetric_whitening
 from .._gsm.model.mahalanobis import squared_norms
 from .._gsm.priors import PriorLike, as_prior
 from .._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
+from .._utils.lazy import lazy_transformer, per_row
 from .._utils.parallel import fill_blocks
+from .._utils.partitions import on_sample
 from .._utils.types import Array
 from .._utils.validation import (
     check_common_parameters,
@@ -113,6 +115,7 @@ def _is_bijection(normalizer: "DivisiveNormalizer") -> bool:
     return True
 
 
+@lazy_transformer
 class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstimator):
     """Divide each row by its multiplier, which makes a scale mixture nearly Gaussian.
 
@@ -223,6 +226,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         self.n_jobs = n_jobs
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -277,6 +281,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         out = np.empty_like(rows[:, self._columns])
         return fill_blocks(out, self._normalize, rows, self.n_jobs)
 
+    @per_row
     def multipliers(self, X: ArrayLike) -> Array:
         """Estimate each row's multiplier.
 
@@ -296,6 +301,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         return fill_blocks(np.empty(shape), self._map.divisors, rows, self.n_jobs)
 
     @available_if(_is_bijection)
+    @per_row
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Undo ``transform``, for ``"radial"`` or ``"generalized"`` with all columns.
 
@@ -313,6 +319,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         return fill_blocks(np.empty_like(rows), self._map.inverse, rows, self.n_jobs)
 
     @available_if(_is_bijection)
+    @per_row
     def log_det_jacobian(self, X: ArrayLike) -> Array:
         """Compute the log-determinant of the Jacobian of ``transform``.
 
@@ -334,6 +341,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         out = np.empty(len(rows))
         return fill_blocks(out, self._map.log_det_jacobian, rows, self.n_jobs)
 
+    @on_sample
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.lazy import per_row
 from .._utils.parallel import BLOCK_ROWS, map_threads
 from .._utils.types import Array
 from .._utils.validation import check_n_columns, check_rows
@@ -39,6 +40,7 @@ class ColumnwiseMixin:
         raise NotImplementedError
 
     @available_if(is_joint)
+    @per_row
     def cdf(self, X: ArrayLike) -> Array:
         """Evaluate each column's marginal cumulative distribution function.
 
@@ -57,6 +59,7 @@ class ColumnwiseMixin:
         return self._map_columns(lambda column, x: expit(column.logit_cdf(x)), rows)
 
     @available_if(is_joint)
+    @per_row
     def sf(self, X: ArrayLike) -> Array:
         """Evaluate each column's survival function, ``1 - cdf(X)``.
 
@@ -75,6 +78,7 @@ class ColumnwiseMixin:
         return self._map_columns(lambda column, x: expit(-column.logit_cdf(x)), rows)
 
     @available_if(is_joint)
+    @per_row
     def ppf(self, Q: ArrayLike) -> Array:
         """Evaluate each column's quantile function, the inverse of ``cdf``.
 
@@ -92,6 +96,7 @@ class ColumnwiseMixin:
         return self._map_levels(lambda column, q: column.quantiles(logit(q)), Q)
 
     @available_if(is_joint)
+    @per_row
     def expected_shortfall(self, q: ArrayLike) -> Array:
         """Compute each column's mean below its quantile ``ppf(q)``.
 

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from .._utils.estimators import MeanScoreMixin
+from .._utils.partitions import sum_and_count
 from .columnwise import is_joint
 
 
@@ -25,7 +26,8 @@ class InformationCriteriaMixin(MeanScoreMixin):
         float
             ``-2 log L + 2 n_parameters_``. Lower is better.
         """
-        return float(-2 * self.score_samples(X).sum() + 2 * self.n_parameters_)
+        total, _ = sum_and_count(self.score_samples, X)
+        return float(-2 * total + 2 * self.n_parameters_)
 
     @available_if(is_joint)
     def bic(self, X: ArrayLike) -> float:
@@ -41,5 +43,5 @@ class InformationCriteriaMixin(MeanScoreMixin):
         float
             ``-2 log L + log(n_samples) n_parameters_``. Lower is better.
         """
-        scores = self.score_samples(X)
-        return float(-2 * scores.sum() + np.log(len(scores)) * self.n_parameters_)
+        total, count = sum_and_count(self.score_samples, X)
+        return float(-2 * total + np.log(count) * self.n_parameters_)

@@ -22,3 +22,12 @@ class Buffers(threading.local):
         if name not in vars(self) or len(vars(self)[name]) < n_bytes:
             vars(self)[name] = np.empty(n_bytes, np.uint8)
         return np.ndarray(shape, dtype, vars(self)[name])
+
+    def as_float64(self, name: str, X: Array) -> Array:
+        """Convert rows as ``astype`` does, which keeps their order in memory."""
+        if X.dtype == np.float64:
+            return X
+        is_by_column = X.strides[0] < X.strides[1]
+        out = self.get(name, X.T.shape).T if is_by_column else self.get(name, X.shape)
+        out[:] = X
+        return out

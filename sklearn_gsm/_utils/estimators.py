@@ -4,14 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, Self, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
+from .partitions import sum_and_count
 from .types import Images
-from .validation import check_weights
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,9 +41,8 @@ class MeanScoreMixin(DensityMixin):
         float
             The weighted mean of ``score_samples(X)``, in nats. Higher is better.
         """
-        scores = self.score_samples(X)
-        weights = check_weights(sample_weight, len(scores))
-        return float(np.average(scores, weights=weights))
+        total, count = sum_and_count(self.score_samples, X, sample_weight)
+        return float(total / count)
 
 
 class PreservesFloat32Mixin(TransformerMixin):

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .lazy import in_memory
 from .memory import fits_in_memory
 from .types import Array, RandomStateLike
 
@@ -250,6 +251,13 @@ def check_columns(
     return np.array(positions)
 
 
+def as_rows(X: ArrayLike) -> Array:
+    """Convert a partition to floats, with NaN for missing values. Names are ignored."""
+    _check_numeric(X := missing_as_nan(X))
+    rules = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 0}
+    return check_array(X, dtype=FLOAT_DTYPES, input_name="X", **rules)
+
+
 def _validate_rows(
     estimator: BaseEstimator, X: ArrayLike, reset: bool, finite: bool | None = None
 ) -> Array:
@@ -257,6 +265,7 @@ def _validate_rows(
 
     With ``finite=False``, the caller checks for infinity itself.
     """
+    X = in_memory(X)
     if get_tags(estimator).input_tags.allow_nan:
         X, rule = missing_as_nan(X), "allow-nan" if finite is None else finite
     else:

@@ -6,6 +6,7 @@ route through the E-step.
 
 ``stages`` is a whole fit. It runs ``preprocessing``, ``starts``, EM and ``shrinkage``,
 and returns the ``result``. ``size`` chooses the number of components, ``incremental``
-serves ``partial_fit``, and the folder ``conditional`` serves ``conditional=True``.
-``rows`` and ``settings`` hold the inputs of all of these.
+serves ``partial_fit``, ``long_table`` serves Dask and millions of rows, and the
+folder ``conditional`` serves ``conditional=True``. ``rows`` and ``settings`` hold the
+inputs of all of these.
 """

@@ -5,7 +5,7 @@ of the earlier ones, and that part grows for as long as the objective rises. Tha
 about the square root of plain EM's iterations (O'Donoghue and Candès, 2015).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -52,16 +52,38 @@ def run_em(
     gain, it wouldn't reach the objective ``to_beat``.
     """
 
+    def e_step(mixture: Mixture, inner_r2: Array | None) -> Statistics:
+        return EStep(mixture, settings, inner_r2)(rows)
+
+    return iterate(e_step, rows.total_weight, start, settings, to_beat)
+
+
+def iterate(
+    e_step: Callable[[Mixture, Array | None], Statistics],
+    total_weight: float,
+    start: Mixture,
+    settings: EMSettings,
+    to_beat: float = -np.inf,
+    saves_last_pass: bool = False,
+) -> FitState:
+    """Run EM with any E-step, which takes a mixture and its squared inner radii.
+
+    With ``saves_last_pass``, it also stops before a step that is expected to gain under
+    ``tol``. The caller can then take that step without a pass that only confirms it.
+    """
+
     def evaluate(mixture: Mixture, inner_r2: Array | None) -> tuple[FitState, MStep]:
-        statistics = EStep(mixture, settings, inner_r2)(rows)
+        statistics = e_step(mixture, inner_r2)
         total = statistics.log_likelihood - shrinkage_penalty(mixture, settings)
-        state = FitState(mixture, total / rows.total_weight, statistics)
+        state = FitState(mixture, total / total_weight, statistics)
         return state, MStep(mixture, statistics, settings)
 
     tol = settings.tol
     state, m_step = evaluate(start, np.full(len(start.weights), _FIRST_INNER_R2))
     velocity, n_rises = m_step.step, 0
     for n_iter in progress(range(1, settings.max_iter + 1), settings.verbose):
+        if saves_last_pass and m_step.expected_gain() <= tol:
+            return state._replace(n_iter=n_iter)
         momentum = n_rises / (n_rises + 2)
         velocity = m_step.step.plus(velocity, momentum)
         longer = m_step.step.plus(velocity, momentum) if momentum else None

@@ -86,10 +86,10 @@ def add_chunk(fit: Fit, chunk: TrainingRows) -> Fit:
     inner_r2 = past.statistics.radii.inner_r2()
     for _ in range(n_iter):
         of_chunk = EStep(mixture, em, inner_r2)(rows)
-        statistics = _statistics_at(mixture, past, em) + of_chunk
+        statistics = statistics_at(mixture, past, em) + of_chunk
         state = past._replace(mixture=mixture, statistics=statistics, n_iter=n_iter)
         mixture = MStep(mixture, statistics, em).take()
-    statistics = _statistics_at(mixture, state, em)
+    statistics = statistics_at(mixture, state, em)
     state = state._replace(mixture=mixture, statistics=statistics)
     return replace(fit, summary=summary, state=state)
 
@@ -144,7 +144,7 @@ def _check_null_space(fit: Fit, rows: TrainingRows) -> None:
         )
 
 
-def _statistics_at(new: Mixture, state: FitState, em: EMSettings) -> Statistics:
+def statistics_at(new: Mixture, state: FitState, em: EMSettings) -> Statistics:
     """Approximate the statistics that the rows of ``state`` have under a new mixture.
 
     The moments transform exactly, unless some EM weights were capped. The radii can't

@@ -118,6 +118,19 @@ class MStep:
             self._means[:, :, 0], self._shapes(self._scatters), self._log_change
         )
 
+    def expected_gain(self) -> float:
+        """Return what ``step`` adds to the complete-data log-likelihood, per row.
+
+        The terms are of second order in the step. The priors and the scatters' sizes
+        have none, since their update goes straight to its maximum.
+        """
+        shifts, shapes, log_change = self.step
+        diagonals = np.einsum("kii->ki", shapes)
+        of_shapes = sums_of_squares(shapes) + np.vecdot(diagonals, diagonals)
+        of_locations = self._totals[:, 0, 0] @ np.vecdot(shifts, shifts)
+        total = of_locations + self._counts @ (of_shapes + log_change**2)
+        return float(total / (2 * self._counts.sum()))
+
     def step_in_place(self) -> Step:
         """Return the change that plain EM makes if the locations don't move."""
         locations = np.zeros_like(self.step.locations)

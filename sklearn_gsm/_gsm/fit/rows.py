@@ -135,6 +135,7 @@ class TrainingRows:
                 X, weights = X[is_kept], weights[is_kept]
             if self.whitening:
                 shape = self.whitening.rank, len(X)
+                X = self.buffers.as_float64("rows", X)
                 X = self.whitening(X, out=self.buffers.get("whitened", shape))
             return function(X, weights)
 

@@ -55,7 +55,12 @@ _LEAST_COUNT = 1e-3
 
 def rows_are_few(n_rows: float, n_components: int, d: int) -> bool:
     """Tell whether maximum likelihood would describe new rows noticeably worse."""
-    return n_rows < _AMPLE_ROWS * n_components * d**1.5
+    return n_rows < ample_rows(n_components, d)
+
+
+def ample_rows(n_components: int, d: int) -> float:
+    """Return the least number of rows that aren't few."""
+    return _AMPLE_ROWS * n_components * d**1.5
 
 
 def pseudo_observations(

@@ -174,7 +174,8 @@ def sums_of_squares_about(rows: TrainingRows, center: Array) -> Array:
     """Return the total weight of each column's values, and their sum of squares."""
 
     def of_block(X: Array, weights: Array) -> Array:
-        deviations = np.subtract(X.T, center[:, None], order="C")
+        deviations = rows.buffers.get("rows", X.T.shape)
+        np.subtract(X.T, center[:, None], out=deviations)
         totals = np.full(len(center), weights.sum())
         if rows.has_nan:
             totals, deviations = (
