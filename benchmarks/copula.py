@@ -1,4 +1,4 @@
-"""GSMCopula against the Gaussian copula of `copulas`, and against GaussianMixture.
+"""GSMCopula against `arfpy`, the Gaussian copula of `copulas`, and GaussianMixture.
 
 Categories are coded as whole numbers, and incomplete rows are dropped because the peers
 need that. Each model is fitted to 70% of a table's rows. Values are jittered by uniform
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from arfpy.arf import arf
 from copulas.multivariate import GaussianMultivariate
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -26,7 +27,7 @@ from timing import print_header, print_row
 from sklearn_gsm import GSMCopula
 
 # The kernel estimates of `copulas` take time in the product of their rows and of the
-# rows that they score or sample. These limits affect only diamonds.
+# rows that they sample, and `arfpy` is slow too. These limits affect only diamonds.
 PEER_ROWS, CLASSIFIED_ROWS = 6000, 2500
 GRADES = {
     "cut": ["Fair", "Good", "Very Good", "Premium", "Ideal"],
@@ -60,6 +61,14 @@ def best_mixture(X: np.ndarray) -> GaussianMixture:
             break
         best, best_score = model, score
     return best.fit(X)
+
+
+def fit_forest(X: np.ndarray) -> arf:
+    """Fit an adversarial random forest, with its defaults."""
+    np.random.seed(0)  # noqa: NPY002
+    forest = arf(pd.DataFrame(X).rename(columns=str), verbose=False)
+    forest.forde()
+    return forest
 
 
 def compare(X: np.ndarray) -> list[list[str]]:
@@ -98,6 +107,10 @@ def compare(X: np.ndarray) -> list[list[str]]:
     score = mixture.score((noisy_test - mean) / std) - np.log(std).sum()
     name = f"`GaussianMixture` ({mixture.n_components})"
     results.append(row(name, mixture.sample(n)[0] * std + mean, score, seconds))
+
+    forest, seconds = timed(fit_forest, training[:PEER_ROWS])
+    results.append(row("`arfpy`", forest.forge(len(shown)), None, seconds))
+    results[-1][1] = ""
 
     peer = GaussianMultivariate(random_state=0)
     _, seconds = timed(peer.fit, pd.DataFrame(training[:PEER_ROWS]))

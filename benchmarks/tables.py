@@ -15,6 +15,7 @@ from timing import print_header, print_row
 from sklearn_gsm import GSMCopula, GSMImputer, GSMOutlierDetector, GSMRegressor
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
+N_TABLES = 20
 TARGETS = [
     ("ames", "Sale_Price"),
     ("Computers", "price"),
@@ -56,9 +57,14 @@ def draws_match(table: pd.DataFrame) -> bool:
 
 
 def correlations_match(table: pd.DataFrame) -> bool:
+    """Compare the columns that are nearly complete.
+
+    The observed values of any other column may be a selection, and samples are not.
+    """
     samples = GSMCopula(random_state=0).fit(table).sample(5000)
+    names = table.columns[table.isna().mean() < 0.1]
     real, synthetic = (
-        rows.corr("spearman", min_periods=200, numeric_only=True)
+        rows[names].corr("spearman", min_periods=200, numeric_only=True)
         for rows in (table, samples)
     )
     return not ((real - synthetic).abs() > 0.2).any(axis=None)
@@ -115,24 +121,62 @@ def mixed(data: Path, every: int) -> None:
     print_row("Geometric mean", "", f"{stats.gmean(ratios):.2f}", "", "")
 
 
+def our_imputations(rows: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
+    return GSMImputer(random_state=seed).fit(rows).draw_imputations(rows, N_TABLES)
+
+
+def miceforest(rows: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
+    """Impute only Debt, for which one iteration is enough."""
+    from miceforest import ImputationKernel
+
+    text = rows.select_dtypes(exclude="number")
+    rows = rows.astype(dict.fromkeys(text, "category")).reset_index(drop=True)
+    kernel = ImputationKernel(rows, N_TABLES, ["Debt"], random_state=seed)
+    kernel.mice(1, num_threads=1)
+    return [kernel.complete_data(i) for i in range(N_TABLES)]
+
+
 def rubin(data: Path, every: int) -> None:
     """Resample 1,000 rows, hide 30% of Debt by age, and apply Rubin's rules."""
     table = read(data / "mixed" / "credit_data.csv").dropna(subset="Debt")
-    truth, covered = np.array([table.Debt.mean(), np.mean(table.Debt == 0)]), []
-    for seed in range(100 // every):
-        rows = table.sample(1000, random_state=seed)
-        chance = expit(stats.zscore(rows.Age) - 1)
-        rows["Debt"] = rows.Debt.mask(np.random.default_rng(seed).random(1000) < chance)
-        tables = GSMImputer(random_state=seed).fit(rows).draw_imputations(rows)
-        values = np.array([[t.Debt, t.Debt == 0] for t in tables], float)
-        estimates, within = values.mean(axis=2), values.var(axis=2).mean(axis=0) / 1000
-        error = np.sqrt(within + 1.05 * estimates.var(axis=0, ddof=1))
-        covered.append(np.abs(estimates.mean(axis=0) - truth) < 2 * error)
-    print_header("Repeats", "The mean is covered", "The share of zeros is covered")
-    print_row(len(covered), *(f"{rate:.0%}" for rate in np.mean(covered, axis=0)))
+    truth = np.array([table.Debt.mean(), np.mean(table.Debt == 0)])
+    print_header("Method", "The mean is covered", "The share of zeros is", "Time")
+    for name, impute in ("`GSMImputer`", our_imputations), ("`miceforest`", miceforest):
+        covered, start = [], time.process_time()
+        for seed in range(100 // every):
+            rows = table.sample(1000, random_state=seed)
+            levels = np.random.default_rng(seed).random(1000)
+            rows["Debt"] = rows.Debt.mask(levels < expit(stats.zscore(rows.Age) - 1))
+            values = np.array(
+                [[t.Debt, t.Debt == 0] for t in impute(rows, seed)], float
+            )
+            estimates, within = values.mean(axis=2), values.var(axis=2).mean(axis=0)
+            between = (1 + 1 / N_TABLES) * estimates.var(axis=0, ddof=1)
+            error = np.sqrt(within / 1000 + between)
+            covered.append(np.abs(estimates.mean(axis=0) - truth) < 2 * error)
+        seconds = (time.process_time() - start) / len(covered)
+        rates = (f"{rate:.0%}" for rate in np.mean(covered, axis=0))
+        print_row(name, *rates, f"{seconds:.1f} s")
 
 
-RUNS = {run.__name__: run for run in (zoo, mixed, rubin)}
+def large(data: Path, every: int) -> None:
+    """Time the fits to a wide table, and to one that is mostly missing."""
+    rng = np.random.default_rng(0)
+    holes = rng.normal(size=(20_000, 20)) @ (np.eye(20) + 0.3)
+    tables = {"100 x 1,000": rng.normal(size=(100, 1000)), "20,000 x 20": holes}
+    targets = [X[:, 0] + rng.normal(size=len(X)) for X in tables.values()]
+    holes[rng.random(holes.shape) < 0.8] = np.nan
+    estimators = GSMRegressor, GSMImputer, GSMOutlierDetector, GSMCopula
+    print_header("Table", *(f"`{kind.__name__}`" for kind in estimators))
+    for (name, X), y in zip(tables.items(), targets, strict=True):
+        times = [time.process_time()]
+        for kind in estimators:
+            kind(random_state=0).fit(X, y)
+            times.append(time.process_time())
+        print_row(name, *(f"{seconds:.1f} s" for seconds in np.diff(times)))
+
+
+RUNS = {run.__name__: run for run in (zoo, mixed, rubin, large)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,7 +13,7 @@ _MAX_SWEPT_SIZE = 16
 def invert_lower(L: Array) -> Array:
     """Invert a stack of lower triangular matrices by halves. NumPy has no such call."""
     if (d := L.shape[-1]) <= _MAX_UNDIVIDED:
-        return np.linalg.inv(L)
+        return np.tril(np.linalg.inv(L))
     top, bottom, inverse = slice(d // 2), slice(d // 2, d), np.zeros(L.shape)
     first = inverse[..., top, top] = invert_lower(L[..., top, top])
     second = inverse[..., bottom, bottom] = invert_lower(L[..., bottom, bottom])
@@ -28,8 +28,9 @@ def invert_definite(matrices: Array) -> tuple[Array, Array]:
     inverted by the sweep operator (Goodnight, 1979), one pivot at a time.
     """
     if len(matrices) > _MAX_SWEPT_SIZE:
-        inverses = np.ascontiguousarray(np.linalg.inv(matrices.T).T)
-        return inverses, np.linalg.slogdet(matrices.T)[1].T
+        inverse_roots = invert_lower(np.linalg.cholesky(matrices.T))
+        inverses = np.ascontiguousarray((inverse_roots.mT @ inverse_roots).T)
+        return inverses, -2 * np.log(np.einsum("...ii->i...", inverse_roots)).sum(0).T
     pivots = np.empty(matrices.shape[1:])
     for j in range(len(matrices)):
         pivots[j] = matrices[j, j]

@@ -17,6 +17,8 @@ _HIDDEN = 0.15
 # Beyond this many scales a value is an outlier, and an error counts as no larger. A
 # rare flag lies at 3.3.
 FAR = 5.0
+# Beyond this many, a value is so remote that a linear prediction from it may be wild.
+_REMOTE = 10
 # Gauss's rule for a mean over a standard normal score.
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
@@ -31,8 +33,8 @@ def choose_ensemble(
     """Choose the coordinates, and then the size, by the error on hidden values.
 
     Linear coordinates keep a mean unbiased. A row with an outlier loses weight in them,
-    which bounds its pull, but predictions from it may be wild. So normal scores are
-    then tried too, and are taken if they gain more than a standard error.
+    which bounds its pull. If any value is remote, normal scores are tried too, and are
+    taken if they gain more than a standard error.
     """
     is_kept = np.array([not column.is_constant for column in columns])
     is_kept[0] |= not is_kept.any()
@@ -51,7 +53,7 @@ def choose_ensemble(
         return weights[rows] * np.sum(errors**2, axis=1, where=is_hidden)
 
     best, trial_size = linear, size or systems[linear].sizes[0]
-    if largest.max() > FAR:
+    if largest.max() > _REMOTE:
         scores = linear.as_scores(columns)
         systems[scores] = ensembles_of(scores.table(X, weights))
         gains = losses(linear, trial_size) - losses(scores, trial_size)

@@ -88,6 +88,8 @@ class Ensembles:
 
         A search upward could stop before it sees structure that needs many components.
         """
+        if self.sizes == [1]:
+            return 1
         losses: dict[int, float] = {}
         for size in self.sizes:
             if size == 1 or list(losses.values()) == sorted(losses.values())[::-1]:

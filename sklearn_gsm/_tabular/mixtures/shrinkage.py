@@ -7,6 +7,7 @@ were chosen by cross-validation, as the manual's page of measurements describes.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..._gsm.conditioning.completion import Conditioner
 from ..._stats.inverses import invert_lower
@@ -121,13 +122,27 @@ def _ridge_regression(squares: Array, dof: float, floor: float) -> tuple[Array, 
     The penalty maximizes the marginal likelihood under a Gaussian prior on the slopes
     (MacKay, 1992). The noise variance is at least ``floor``.
     """
-    eigenvalues, axes = np.linalg.eigh(squares[:-1, :-1])
-    products, eigenvalues = squares[:-1, -1] @ axes, eigenvalues.clip(0)
+    eigenvalues, axes = _principal_axes(squares[:-1, :-1])
+    products = squares[:-1, -1] @ axes
     explained = (products**2 / (eigenvalues + _RIDGES)).sum(axis=1)
     residuals = np.maximum(squares[-1, -1] - explained, 0) + dof * floor
     losses = dof * np.log(residuals) + np.log1p(eigenvalues / _RIDGES).sum(axis=1)
     penalized = eigenvalues + _RIDGES[losses.argmin()]
     return axes @ (products / penalized), float((eigenvalues / penalized).sum())
+
+
+def _principal_axes(squares: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues that may be positive, and their eigenvectors.
+
+    With far more columns than rows, a pivoted Cholesky factor has them at little cost.
+    """
+    factor, pivots, rank, _ = lapack.dpstrf(squares, lower=True)
+    if 0 < 2 * rank < len(squares):
+        root = np.tril(factor[:, :rank])[pivots.argsort()]
+        axes, singular_values, _ = np.linalg.svd(root, full_matrices=False)
+        return singular_values**2, axes
+    eigenvalues, axes = np.linalg.eigh(squares)
+    return eigenvalues.clip(0), axes
 
 
 def _shrink(
@@ -139,6 +154,6 @@ def _shrink(
 
 def _inverse_roots(scatters: Array, floor: Array | float) -> Array:
     """Add to the diagonals, by more than their rounding error, and invert the roots."""
-    diagonals = floor + 1e-11 * np.einsum("kii->ki", scatters)
-    identity = np.eye(scatters.shape[1])
-    return invert_lower(np.linalg.cholesky(scatters + diagonals[:, None] * identity))
+    scatters, diagonal = scatters.copy(), np.s_[:, *np.diag_indices(scatters.shape[1])]
+    scatters[diagonal] += floor + 1e-11 * scatters[diagonal]
+    return invert_lower(np.linalg.cholesky(scatters))

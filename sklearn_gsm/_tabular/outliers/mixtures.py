@@ -42,6 +42,8 @@ MAX_FITTED_ROWS = 10_000
 # Each concentration step keeps this proportion of the rows, which leaves room for more
 # than the most outliers that ``null`` allows.
 _CORE, _N_CONCENTRATION_STEPS = 0.75, 2
+# A value within this many steps of its column's median is never a gross outlier.
+_FREE_STEPS = 4
 # A constant column has this scale relative to its value, so any real change is far out.
 _SCALE_OF_CONSTANT = 1e-3
 # A column's scale is at most this many times its robust scale.
@@ -103,7 +105,12 @@ def gross_outliers(table: Table) -> Array:
     first radii are plain distances from the columns' medians. Each later scatter is
     fitted only to the nearest rows, as in the concentration steps of Rousseeuw and Van
     Driessen (1999). A row is marked if its first or its last radius is too large.
+
+    The first few steps of a discrete column don't count. The nearest rows may all have
+    one value there, and every row with a flag or a rarer category would look remote.
     """
+    free = _FREE_STEPS * table.resolutions
+    table = table._replace(X=table.X - table.X.clip(-free, free))
     model = StudentMixture.standard(table.X.shape[1])
     first = last = _log_radii(model, table.X)
     for _ in range(_N_CONCENTRATION_STEPS):
