@@ -1,13 +1,15 @@
 """Fit a mixture to a folder of Parquet files, on a local cluster of Dask workers.
 
-    python cluster.py FOLDER [MILLIONS_OF_ROWS]
+    python cluster.py FOLDER [MILLIONS_OF_ROWS] [--spark]
 
 The folder is filled on the first run. Its rows have 12 columns of float32, come from
 five Student clusters, and are sorted by cluster. Each worker has one thread and 1.5 GB.
+With --spark, ten iterations of MLlib's GaussianMixture on two cores are timed instead.
 """
 
+import argparse
+import os
 import pickle
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -98,13 +100,34 @@ def measure(folder: Path, n_workers: int, priors: list[str]) -> list[GSMDensity]
     return models
 
 
-def main(folder: Path, millions: int) -> None:
+def measure_spark(folder: Path) -> None:
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    from pyspark.ml.clustering import GaussianMixture
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.sql import SparkSession
+
+    options = {"spark.ui.enabled": False, "spark.driver.memory": "3g"}
+    options["spark.driver.host"] = "127.0.0.1"
+    with SparkSession.builder.master("local[2]").config(map=options).getOrCreate() as s:
+        table = s.read.parquet(str(folder))
+        rows = VectorAssembler(inputCols=table.columns, outputCol="features")
+        start = time.perf_counter()
+        mixture = GaussianMixture(k=len(WEIGHTS), maxIter=10, seed=0)
+        model = mixture.fit(rows.transform(table))
+        print(f"Spark: {time.perf_counter() - start:.1f} s")
+        print("  Weights:", np.sort(model.weights)[::-1].round(3), "for", WEIGHTS)
+
+
+def main(folder: Path, millions: int, uses_spark: bool) -> None:
     if not folder.exists():
         folder.mkdir(parents=True)
         files = [dask.delayed(write_file)(folder, i, millions) for i in range(millions)]
         print(f"Writing the files took {seconds(dask.compute, *files):.0f} s.")
     sizes = [path.stat().st_size for path in folder.iterdir()]
     print(f"{len(sizes)} files of {FILE_ROWS:,} rows and {np.mean(sizes) / 1e6:.0f} MB")
+    if uses_spark:
+        measure_spark(folder)
+        return
     print_header("Workers", "Prior", "One reading", "Fit", "Readings", "E-steps")
     models = measure(folder, 2, ["nonparametric", "student"])
     measure(folder, 1, ["nonparametric"])
@@ -116,4 +139,8 @@ def main(folder: Path, millions: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 100)
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("millions", type=int, nargs="?", default=100)
+    parser.add_argument("--spark", action="store_true")
+    main(*vars(parser.parse_args()).values())

@@ -339,7 +339,7 @@ class MonotoneCDFDensity(
                 f"The fit of column {unconverged[0]} reached max_iter={self.max_iter}. "
                 "Raise max_iter or tol."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
     @per_row

@@ -1,9 +1,11 @@
-"""Estimators of whole images on a Dask cluster of worker processes, through joblib."""
+"""Estimators on a Dask cluster of worker processes."""
 
 import os
 import pickle
 from pathlib import Path
 
+import dask
+import dask.array as da
 import imageio.v3 as iio
 import joblib
 import numpy as np
@@ -15,6 +17,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_gsm import GSMCascade, GSMDenoiser, GSMDensity, ImageDensity, SubbandModel
+from sklearn_gsm._utils import partitions
 
 ESTIMATORS = [
     (SubbandModel(n_levels=1, n_orientations=2, random_state=0), "score_samples"),
@@ -102,3 +105,24 @@ def test_a_fit_survives_the_death_of_a_worker(client, paths, tmp_path):
     assert Path(flag).exists()
     assert_allclose(model.transform(paths), expected, rtol=1e-9)
     assert np.isfinite(expected).all()
+
+
+def test_a_worker_that_dies_in_an_e_step_changes_nothing(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "_SAMPLE_ROWS", 2048)
+    X = np.random.default_rng(0).standard_t(5, (20_000, 3))
+    X[15_000:] += 8
+
+    def read(block, block_id):
+        """Exit abruptly at the second reading of one block. The first is the sample."""
+        for name in ["sampled", "exited"] if block_id[0] == 2 else []:
+            if not (tmp_path / name).exists():
+                (tmp_path / name).touch()
+                return os._exit(1) if name == "exited" else block
+        return block
+
+    lazy = da.from_array(X, 4000).map_blocks(read, meta=X[:0])
+    model = GSMDensity(n_components=2, random_state=0)
+    scores = model.fit(lazy).score_samples(X)
+    assert (tmp_path / "exited").exists()
+    with dask.config.set(scheduler="synchronous"):
+        assert np.array_equal(scores, model.fit(lazy).score_samples(X))
