@@ -330,7 +330,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             self._settings(warm)  # A wrong parameter is refused before any reading.
             return self._fit_partitions(Partitions.of(X, sample_weight), warm)
         X, weights = check_training_rows(self, X, sample_weight, reset=not warm)
-        if is_long(len(X), X.shape[1], self._settings(warm)):
+        if is_long(*X.shape, self._settings(warm)) and not self.conditional:
             return self._fit_partitions(Partitions.of(X, weights), warm)
         rows = self._training_rows(X, weights)
         if rows.X is not X:

@@ -39,15 +39,19 @@ from .rows import TrainingRows
 from .settings import EMSettings, Settings
 from .shrinkage import ample_rows
 
+# The sample of a mixture is so large that one pass usually meets its tolerance. One
+# component has a finer tolerance and needs two anyway, so it has this many times less.
+_SMALLER_FOR_ONE = 8
+
 
 def is_long(n_rows: int, d: int, settings: Settings) -> bool:
-    """Tell whether a joint fit to so many rows in memory begins with a sample."""
-    return not settings.conditional and n_rows >= 2 * _sample_size(d, settings)
+    """Tell whether a fit to so many rows begins with a sample."""
+    return n_rows >= 2 * max(sample_size(d), _least_size(d, settings))
 
 
-def _sample_size(d: int, settings: Settings) -> int:
-    """Return a size that is ample, even if unequal weights halve its worth."""
-    return max(sample_size(d), int(2 * ample_rows(settings.n_components, d)))
+def _least_size(d: int, settings: Settings) -> int:
+    """Return a number of rows that is ample, even if weights halve their worth."""
+    return int(2 * ample_rows(settings.n_components, d))
 
 
 class _Totals(NamedTuple):
@@ -131,10 +135,14 @@ class LongTable:
         return min(self.partitions.mean_weight, 1.0)
 
     def _is_sampled(self, settings: Settings) -> bool:
-        return self.partitions.n_rows >= 2 * _sample_size(self.d, settings)
+        return is_long(self.partitions.n_rows, self.d, settings)
 
     def _draw(self, partitions: Partitions, settings: Settings) -> TrainingRows:
-        X, _, weights, _ = partitions.sample(_sample_size(self.d, settings))
+        size, is_one = sample_size(self.d), settings.n_components == 1
+        if is_one and self._is_sampled(settings) and not settings.conditional:
+            size //= _SMALLER_FOR_ONE
+        size = max(size, _least_size(self.d, settings))
+        X, _, weights, _ = partitions.sample(size)
         weights = None if weights is None else weights / self._unit
         rows = TrainingRows(as_rows(X), weights, self.n_jobs)
         return informative_rows(rows, settings.conditional)
@@ -189,11 +197,11 @@ def _totals(
     """Run the E-step on one partition."""
     weights = weights if unit == 1 else weights / unit
     rows = informative_rows(TrainingRows(as_rows(X), weights, n_jobs), False)
-    weight = rows.weights.sum()
-    if summary.spike:
-        rows = replace(rows, spike=summary.spike).without_skipped()
+    weight, rows = rows.weights.sum(), replace(rows, spike=summary.spike)
+    if summary.spike and rows.has_nan:  # That E-step wouldn't skip the spike's rows.
+        rows = rows.without_skipped()
     squares = np.zeros_like(summary.squares)
-    if not rows.weights.any():
+    if not rows.total_weight:
         return _Totals(Statistics.of_no_rows(*mixture.locations.shape), squares, weight)
     if with_squares:
         squares = sums_of_squares_about(rows, summary.center)

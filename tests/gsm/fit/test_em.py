@@ -11,7 +11,7 @@ from sklearn_gsm import GSMDensity, StudentPrior
 from sklearn_gsm._gsm.fit import products
 from sklearn_gsm._gsm.fit.e_step import EStep
 from sklearn_gsm._gsm.fit.em import FitState, run_em
-from sklearn_gsm._gsm.fit.incremental import _statistics_at
+from sklearn_gsm._gsm.fit.incremental import statistics_at
 from sklearn_gsm._gsm.fit.m_step import MStep
 from sklearn_gsm._gsm.fit.priors import learner_for
 from sklearn_gsm._gsm.fit.rows import TrainingRows
@@ -131,6 +131,6 @@ def test_kept_statistics_follow_a_change_of_scale_as_a_new_e_step_would(rows):
         for scale in (1, 3)
     )
     before, after = (EStep(mixture, settings())(rows) for mixture in (old, new))
-    moved = _statistics_at(new, FitState(old, 0, before), settings())
+    moved = statistics_at(new, FitState(old, 0, before), settings())
     traces = [np.trace(statistics.moments[0, :2, :2]) for statistics in (moved, after)]
     assert traces[0] == pytest.approx(traces[1], rel=1e-4)

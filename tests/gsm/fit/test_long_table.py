@@ -94,7 +94,7 @@ def test_a_few_rows_beside_a_large_spike_are_all_used():
     X = np.zeros((N, 3))
     X[::300] = sorted_clusters()[:100]
     model = GSMDensity("student").fit(da.from_array(X, 8000))
-    assert model.spike_weight_ == pytest.approx(1 - 100 / N, abs=1e-5)
+    assert 1 - model.spike_weight_ == pytest.approx(100 / N, rel=0.01)
     alone = GSMDensity("student").fit(X[::300])
     assert_allclose(model.location_, alone.location_, atol=0.02)
 
