@@ -1,16 +1,11 @@
 """Estimators for tables as they come, which choose their own size.
 
+All four read a table alike, and fit many small Student mixtures to it by one EM.
+
 - ``base`` and ``schema``: a DataFrame's columns as floats, and back. Read them first.
-- ``copula``: ``GSMCopula``, a density of whole tables, with an introduction of its own.
-- ``regression`` and ``outliers``: the regressor and the outlier detector, likewise.
-- ``imputer``: ``GSMImputer``, whose draws ``matching`` calibrates.
+- ``table`` and ``coordinates``: the training rows, and the scale of each column.
+- ``mixtures``: the EM, and the ensembles that it fits.
+- ``copula``, ``regression``, ``imputation`` and ``outliers``: one estimator each.
+  ``predictor`` has what the regressor and the imputer share.
 - ``links`` and ``predictive``: a predicted distribution on a column's own support.
-
-The regressor and the imputer fit many small Student mixtures, each to part of the rows,
-and condition them on a row's observed values with ``_gsm.conditioning``.
-
-- ``table``: the training rows, standardized, and what is discrete about each column.
-- ``partition``: the random trees that start a mixture.
-- ``student_mixture`` and ``shrinkage``: a few steps of strongly regularized EM.
-- ``ensemble``: the mixtures of one size, and the search over sizes.
 """

@@ -1,4 +1,4 @@
-"""What the regressor and the imputer share: an ensemble, and its density."""
+"""What the regressor and the imputer share: an ensemble, and a density of its rows."""
 
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from .table import Table
 # Far more than ever helps. It only keeps a mistyped number from filling the memory.
 _MAX_ESTIMATORS = 1024
 # This many rows give a column's CDF to about 0.005.
-_ROWS_FOR_MARGINS = 10_000
+_ROWS_FOR_DENSITY = 10_000
 
 
 class BasePredictor(TableEstimator):
@@ -35,13 +35,18 @@ class BasePredictor(TableEstimator):
 
     @cached_property
     def density_(self) -> GSMCopula:
-        """The fitted ``GSMCopula`` of the same mixtures.
+        """A ``GSMCopula`` of the training rows, which is fitted on first use.
 
-        Predictions don't need its margins, so those are fitted on first use.
+        A predictor's own mixtures take discrete values as points, which is enough to
+        predict from. As a density, they would understate those columns' dependence.
         """
         check_is_fitted(self)
+        schema, rows, weights = self._sample
         density = GSMCopula(n_jobs=self.n_jobs, random_state=self.random_state)
-        return density._from_members(self._members, self._coordinates, *self._sample)
+        density._schema, density.n_features_in_ = schema, rows.shape[1]
+        if hasattr(self, "feature_names_in_"):
+            density.feature_names_in_ = np.array(schema.names, object)
+        return density._fit(rows, weights, None)
 
     def _check_parameters(self) -> int | None:
         """Return the number of components, or None if it is to be chosen."""
@@ -61,11 +66,11 @@ class BasePredictor(TableEstimator):
         rows: Array,
         weights: Array,
     ) -> None:
-        """Keep the fit, and a sample of the rows for the margins of its density."""
+        """Keep the fit, and a sample of the rows for ``density_``."""
         self._members, self._coordinates = members, coordinates
         self.n_components_ = max(len(member.weights) for member in members)
-        chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS_FOR_MARGINS]
+        chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS_FOR_DENSITY]
         # A column that is nearly always missing may have no value among those.
         chosen = np.union1d(chosen, np.isnan(rows).argmin(axis=0))
         self._sample = schema, rows[chosen], weights[chosen]
-        vars(self).pop("density_", None)
+        self.__dict__.pop("density_", None)

@@ -150,7 +150,7 @@ class Schema:
         """Append a column of floats, with the name of ``y`` if that is free."""
         if not self.kinds:
             return self
-        name = getattr(y, "name", None) or "y"
+        name = str(getattr(y, "name", None) or "y")
         while name in self.names:
             name = f"{name}_"
         backend = self.kinds[0].example.implementation

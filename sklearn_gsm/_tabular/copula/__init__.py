@@ -9,5 +9,5 @@ sees each row as a rectangle. Read ``levels`` first, and ``estimator`` last.
   ``reweighting`` of its network. ``marginals`` has the estimator of all columns.
 - ``latent``: the mixture, and the map between its own columns and their levels.
 - ``rectangles``: the probability of a rectangle under a Student distribution.
-- ``em`` and ``search``: stochastic EM, and the choice of the number of components.
+- ``fit``: the latent values to which mixtures are fitted, and the choice among those.
 """

@@ -21,14 +21,10 @@ from ..._utils.validation import (
     sampling_random_state,
 )
 from ..base import TableEstimator, check_n_components
-from ..coordinates import Coordinates
 from ..links import QuantileLink
-from ..mixtures.student import StudentMixture
 from ..predictive import CategoricalDistribution, LinkedDistribution, empty_terms
-from ..schema import Schema
 from ..table import merge_rows
 from .fit import CopulaFitter
-from .latent import StudentCopula
 from .levels import MAX_LOGIT
 from .marginals import CopulaMarginals
 
@@ -59,14 +55,17 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     significant digits, a cell is as wide as the distance to the nearest other value.
 
     NaN, pandas' NA, polars' null and masked values are missing. They are integrated
-    out, and samples have none. A DataFrame may have columns of text, categories, dates
-    and durations.
+    out, and samples have none. If a column is missing more often in some rows than in
+    others, its samples stand for all the rows, and so differ from its observed values.
+    A DataFrame may have columns of text, categories, dates and durations.
 
     Parameters
     ----------
     n_components : "auto" or int, default="auto"
-        The most components that the mixture may have. With 1, this is the Student
-        copula. ``"auto"`` chooses up to 64, by the likelihood of held-out rows.
+        The most components that one mixture may have. With 1, this is the Student
+        copula. ``"auto"`` takes that, or the average of six mixtures of up to 85
+        components each, by the likelihood of held-out rows. The time to score a row
+        grows with the number of components.
     max_samples : int or None, default=50_000
         The mixture is fitted to at most this many distinct rows, which are drawn at
         random. The margins are fitted to all rows.
@@ -80,13 +79,14 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     Attributes
     ----------
     marginals_ : MonotoneCDFDensity
-        The columns' distributions, with ``cdf``, ``ppf``, ``logpdf``, ``transform`` and
-        ``steps_``. Each is cut off at its column's bounds, and mixed with the
+        The distributions of the columns' observed values, with ``cdf``, ``ppf``,
+        ``logpdf``, ``transform`` and ``steps_``.
+        Each is cut off at its column's bounds, and mixed with the
         frequencies of the training values as far as that predicts better. Values are
         spread over their cells, so the probability of at most ``x`` is the ``cdf`` at
         ``x + step / 2``.
     n_components_ : int
-        The number of components.
+        The number of components, of all the mixtures together.
     weights_ : ndarray of shape (n_components,)
         The mixing proportions.
     locations_ : ndarray of shape (n_components, n_features)
@@ -172,44 +172,22 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         """
         check_common_parameters(self)
         size = check_n_components(self.n_components)
-        rows, weights = merge_rows(*self._read_training_rows(X, sample_weight))
-        self._fit_margins(rows, weights)
-        seed = draw_seed(self.random_state)
-        chosen = np.random.default_rng(seed).permutation(len(rows))[: self.max_samples]
-        levels = self.marginals_._levels(rows[chosen])
-        fitter = CopulaFitter(levels, weights[chosen], seed, self.n_jobs, self.verbose)
-        return self._store(fitter.fit(size))
+        return self._fit(*merge_rows(*self._read_training_rows(X, sample_weight)), size)
 
-    def _from_members(
-        self,
-        members: list[StudentMixture],
-        coordinates: Coordinates,
-        schema: Schema,
-        rows: Array,
-        weights: Array,
-    ) -> Self:
-        """Fit only the margins, around mixtures in these coordinates."""
-        self._schema, self.n_features_in_ = schema, rows.shape[1]
-        if schema.names and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, object)
-        self._fit_margins(rows, weights)
-        rng = np.random.RandomState(draw_seed(self.random_state))
-        latent, kept = np.zeros(rows.shape), coordinates.kept
-        latent[:, kept] = members[0].draw(coordinates(rows), 1, rng)
-        mixture = StudentMixture.average(members).embedded(kept, rows.shape[1])
-        levels = self.marginals_._levels(rows)
-        return self._store(StudentCopula.of(mixture, latent, levels, weights))
-
-    def _fit_margins(self, rows: Array, weights: Array) -> None:
-        self._n_rows = len(rows)
+    def _fit(self, rows: Array, weights: Array, size: int | None) -> Self:
+        """Fit rows that have been read and merged."""
         self.marginals_ = CopulaMarginals(
             n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose
         )._fit(rows, weights)
         for name in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
             setattr(self.marginals_, name, getattr(self, name))
 
-    def _store(self, copula: StudentCopula) -> Self:
-        self._copula = copula = copula.standardized()
+        seed = draw_seed(self.random_state)
+        chosen = np.random.default_rng(seed).permutation(len(rows))[: self.max_samples]
+        levels = self.marginals_._levels(rows[chosen])
+        fitter = CopulaFitter(levels, weights[chosen], seed, self.n_jobs, self.verbose)
+        self._copula = copula = fitter.fit(size).standardized()
+        self._n_rows = len(rows)
         self.n_components_, self.df_ = len(copula.weights), float(copula.df)
         self.weights_, self.locations_ = copula.weights, copula.locations
         self.scatters_ = copula.scatters
@@ -256,8 +234,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """Assign each row to its most probable component.
 
-        To find clusters, set ``n_components``. By default a curved cluster is covered
-        by several components.
+        To find clusters, set ``n_components``. By default many components overlap.
 
         Parameters
         ----------

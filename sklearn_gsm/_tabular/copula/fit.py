@@ -78,7 +78,8 @@ class Rows(NamedTuple):
     def log_likelihood(self, copula: StudentCopula) -> float:
         """Return the copula's log-likelihood for the first few rows."""
         rows = self.subset(slice(_MAX_COMPARED_ROWS))
-        return rows.weights @ normalize_log_joint(copula.log_joint(rows.levels))[0]
+        scores, _ = normalize_log_joint(copula.log_joint(rows.levels))
+        return float(rows.weights @ scores)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,6 +43,8 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
     The model is an average of several mixtures of Student distributions. Each starts
     from a random tree, and is fitted by EM to three quarters of the rows. The rows that
     were left out choose the number of components, and calibrate the spread of draws.
+    If some values are remote, as codes such as -9999 are, they also choose whether the
+    columns are modelled as they stand, or as normal scores.
 
     Filled values keep the sign of a column that has only one, and don't pass an end of
     the data at which rows pile up, such as the top of a rating scale. Draws are
@@ -70,6 +72,9 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
 
     Attributes
     ----------
+    density_ : GSMCopula
+        The joint density of the columns. It is fitted on first use, to at most 10,000
+        training rows that the imputer keeps.
     n_components_ : int
         The number of components in the largest of the mixtures.
     n_features_in_ : int
@@ -133,7 +138,8 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The training rows. Every column needs at least one observed value.
+            The training rows. A column of numbers that has no observed value is filled
+            with 0, with a warning.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None

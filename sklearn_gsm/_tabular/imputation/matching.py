@@ -2,13 +2,13 @@
 
 They set the spread of the draws. But a Gaussian draw
 knows nothing of exact zeros, whole counts or a long tail. So each observed value is
-also drawn once, and a new draw becomes the true value of the same rank. Both come from
+also drawn, and a new draw becomes the true value of the same rank. Both come from
 the same rows, so this quantile matching stays right if incomplete rows are unlike the
 others.
 """
 
 from bisect import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,8 @@ from .means import FAR, predict_hidden
 _N_TURNS = 6
 # This many rows give a column's CDF to about 0.005.
 _MAX_ROWS = 10_000
+# A step of a discrete column holds this many distinct draws.
+_TIES_PER_STEP = 128
 # The factors that are tried on the errors of its draws.
 _ERROR_FACTORS = np.geomspace(1 / 4, 4, 113)
 
@@ -49,27 +51,48 @@ def fit_error_factor(ensembles: Ensembles, size: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Matching:
-    """One column's standardized draws, with the true values and the rows' weights."""
+    """One column's distinct draws and true values, both sorted, and their rows.
+
+    Row ``i`` has the value ``values[i]``, and the draws ``draws[ranks[:, i]]``.
+    """
 
     link: LinearLink
+    resolution: float
     draws: Array
+    ranks: Array
     values: Array
     weights: Array
 
+    @classmethod
+    def of(
+        cls,
+        link: LinearLink,
+        resolution: float,
+        draws: Array,
+        values: Array,
+        weights: Array,
+    ) -> Self:
+        order = np.argsort(values)
+        knots, ranks = np.unique(
+            _tied(draws[:, order], resolution), return_inverse=True
+        )
+        return cls(link, resolution, knots, ranks, values[order], weights[order])
+
     def __call__(self, draws: Array) -> Array:
         """Match the ranks. Beyond the hidden values, the map goes on with slope 1."""
-        order, of_values = np.argsort(self.draws), np.argsort(self.values)
-        knots, weights = self.draws[order], self.weights[order]
-        levels = np.interp(draws, knots, np.cumsum(weights) - weights / 2)
-        index = np.searchsorted(np.cumsum(self.weights[of_values]), levels)
-        x, beyond = self.values[of_values[index]], draws - draws.clip(*knots[[0, -1]])
+        draws = _tied(draws, self.resolution)
+        weights = np.tile(self.weights / len(self.ranks), len(self.ranks))
+        masses = np.bincount(self.ranks.ravel(), weights)
+        levels = np.interp(draws, self.draws, np.cumsum(masses) - masses / 2)
+        x = self.values[np.searchsorted(np.cumsum(self.weights), levels)]
+        beyond = draws - draws.clip(*self.draws[[0, -1]])
         latent = (x - self.link.center) / self.link.column.scale + beyond
         return np.where(beyond, self.link.values(latent), x)
 
     def resampled(self, rng: np.random.RandomState) -> Self:
         """Return a replicate by the Bayesian bootstrap (Rubin, 1981)."""
-        weights = self.weights * rng.exponential(size=len(self.weights))
-        return type(self)(self.link, self.draws, self.values, weights)
+        factors = rng.exponential(size=len(self.weights))
+        return replace(self, weights=self.weights * factors)
 
 
 def fit_matchings(
@@ -90,13 +113,24 @@ def fit_matchings(
     rows = np.union1d(rows, np.isnan(ensembles.table.X).argmin(axis=0))
     table, folds = ensembles.table.X[rows], ensembles.folds[rows]
     turns = rng.permuted(np.tile(np.arange(d) % _N_TURNS, (len(rows), 1)), axis=1)
-    draws, generator = np.empty(table.shape), np.random.RandomState(ensembles.seed)
-    for fold, member in enumerate(ensembles.members(size)[:N_FOLDS]):
+    members, generator = ensembles.members(size), np.random.RandomState(ensembles.seed)
+    draws = np.empty((len(members) // N_FOLDS, *table.shape))
+    for repeat, fold in np.ndindex(len(draws), N_FOLDS):
         is_hidden = turns[folds == fold] == np.arange(min(d, _N_TURNS))[:, None, None]
         hidden = np.where(is_hidden, np.nan, table[folds == fold])
+        member = members[N_FOLDS * repeat + fold]
         drawn = member.draw(hidden.reshape(-1, d), error_factor, generator)
-        draws[folds == fold] = (drawn.reshape(hidden.shape) * is_hidden).sum(axis=0)
+        draws[repeat, folds == fold] = (drawn.reshape(hidden.shape) * is_hidden).sum(0)
+    resolutions, X, weights = ensembles.table.resolutions, X[rows], weights[rows]
     return [
-        Matching(links[j], draws[seen, j], X[rows[seen], j], weights[rows[seen]])
+        Matching.of(
+            links[j], resolutions[j], draws[:, seen, j], X[seen, j], weights[seen]
+        )
         for j, seen in enumerate(~np.isnan(table).T)
     ]
+
+
+def _tied(draws: Array, resolution: float) -> Array:
+    """Round finely, so that all draws of a value that is certain have one rank."""
+    unit = resolution / _TIES_PER_STEP
+    return unit * np.rint(draws / unit) if unit else draws

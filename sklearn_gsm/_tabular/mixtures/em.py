@@ -164,7 +164,8 @@ class _EStep:
         products = Products.if_accurate(stacked, _TOLERANCE)
         if not products:
             return False
-        moments, log_jacobians = 0, components.log_jacobians[:, None]
+        moments = np.zeros((len(self._counts), X.shape[1] + 1, X.shape[1] + 1))
+        log_jacobians = components.log_jacobians[:, None]
         for block in row_blocks(X, len(components.locations)):
             r2, values = products.radii(X[block], buffers)
             posterior, _, w = self._weigh(rows[block], r2, X.shape[1], log_jacobians)

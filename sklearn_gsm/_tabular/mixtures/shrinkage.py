@@ -154,6 +154,6 @@ def _shrink(
 
 def _inverse_roots(scatters: Array, floor: Array | float) -> Array:
     """Add to the diagonals, by more than their rounding error, and invert the roots."""
-    scatters, diagonal = scatters.copy(), np.s_[:, *np.diag_indices(scatters.shape[1])]
-    scatters[diagonal] += floor + 1e-11 * scatters[diagonal]
+    scatters, j = scatters.copy(), np.arange(scatters.shape[1])
+    scatters[:, j, j] += floor + 1e-11 * scatters[:, j, j]
     return invert_lower(np.linalg.cholesky(scatters))

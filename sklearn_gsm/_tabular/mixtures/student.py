@@ -5,7 +5,7 @@ each with a few dozen rows, which are too few for that. So here the prior is fix
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -41,14 +41,6 @@ class StudentMixture:
             np.concatenate([m.components.inverse_roots for m in mixtures]),
         )
         return cls(weights, components, mixtures[0].df)
-
-    def embedded(self, positions: Array, d: int) -> Self:
-        """Put the columns at these positions among ``d``. The others are standard."""
-        n = len(self.weights)
-        locations, inverse_roots = np.zeros((n, d)), np.tile(np.eye(d), (n, 1, 1))
-        locations[:, positions] = self.components.locations
-        inverse_roots[:, positions[:, None], positions] = self.components.inverse_roots
-        return replace(self, components=Conditioner(locations, inverse_roots))
 
     def bayes_rule(
         self, r2: Array, rank: int, log_jacobians: Array

@@ -35,7 +35,8 @@ class GSMRegressor(RegressorMixin, BasePredictor):
 
     The noise may vary with the features, and may be skewed, heavy-tailed or have
     several modes. Predictions keep to the target's sign, step and exact zeros. Features
-    may be missing, and a DataFrame may have text, categories, dates and durations.
+    may be missing, even in every row, and a DataFrame may have text, categories, dates
+    and durations.
 
     The features and the target are modelled together, by a mixture of Student
     distributions. Given the features, each component is a linear regression, and its
@@ -60,6 +61,9 @@ class GSMRegressor(RegressorMixin, BasePredictor):
 
     Attributes
     ----------
+    density_ : GSMCopula
+        The joint density of the features and the target, which is its last column. It
+        is fitted on first use, to at most 10,000 training rows, which are kept.
     n_components_ : int
         The number of components in the largest of the mixtures.
     n_features_in_ : int

@@ -101,17 +101,18 @@ def choose_coordinates(
 
     columns = describe_columns(X, weights)
     linear = validation_of(linear_system(X, weights, columns))
-    rows, spread = linear.rows, np.ptp(linear.system.table.X[:, -1])
-    if not len(rows.X) or not 0 < spread < _MAX_SPREAD:
+    spread = np.ptp(linear.system.table.X[:, -1])
+    if not len(linear.rows.X) or not 0 < spread < _MAX_SPREAD:
         return linear
-    seed, size = linear.ensembles.seed, size or linear.ensembles.sizes[0]
+    seed, largest = linear.ensembles.seed, size or linear.ensembles.sizes[0]
     scores = validation_of(normal_scores(X, weights, columns, linear.system, seed))
-    of_linear, residuals = linear.judge(size)
-    gains = (scores.judge(size)[0] - of_linear).clip(-_MAX_GAIN, _MAX_GAIN)
-    is_wild = np.ptp(rows.X[:, -1] - residuals) > 2 * spread
-    if rows.weights @ gains <= 0 and not is_wild and not _is_biased(residuals, rows):
-        return linear
-    drawn = with_drawn_target(scores.system, X[:, -1], size, seed)
+    gains = scores.judge(largest)[0] - linear.judge(largest)[0]
+    if linear.rows.weights @ gains.clip(-_MAX_GAIN, _MAX_GAIN) <= 0:
+        _, residuals = linear.judge(size or linear.ensembles.best_size(linear.loss))
+        is_wild = np.ptp(linear.rows.X[:, -1] - residuals) > 2 * spread
+        if not is_wild and not _is_biased(residuals, linear.rows):
+            return linear
+    drawn = with_drawn_target(scores.system, X[:, -1], largest, seed)
     return scores if drawn is scores.system else validation_of(drawn)
 
 

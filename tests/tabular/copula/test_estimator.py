@@ -228,3 +228,9 @@ def test_values_missing_at_random_leave_no_bias(rng, size):
     found = model.predict_distribution([[-1.5, 0], [0, 0], [0.7, 0]], 1)
     assert_allclose(found.mean(), [-1.5, 0, 0.7], atol=0.12)
     assert stats.ks_2samp(model.sample(5000)[:, 1], y).statistic < 0.05
+
+
+def test_rare_flags_that_go_together_are_sampled_together(rng):
+    X = np.c_[rng.normal(size=(3000, 4)), rng.random((3000, 1)) < [0.02, 0.01]]
+    samples = fit(X).sample(20_000)
+    assert samples[samples[:, 5] == 1, 4].mean() > 0.8

@@ -135,3 +135,20 @@ def test_the_tables_differ_by_the_error_of_the_fit(rng):
     X[100:, 1] = np.nan  # The mean of 100 values has a standard error of 0.1.
     tables = GSMImputer(random_state=0).fit(X).draw_imputations(X, 100)
     assert 0.08 < tables[:, :, 1].mean(axis=1).std() < 0.2
+
+
+def test_a_remote_value_is_not_taken_for_a_missing_one(rng):
+    x = np.where(rng.random(2000) < 0.03, 41, rng.integers(3, size=2000))
+    imputer = GSMImputer(random_state=0).fit(np.c_[x, x, rng.normal(size=2000)])
+    filled = imputer.transform([[value, np.nan, 0] for value in (1, 41, 43)])
+    assert_allclose(filled[:, 1], [1, 41, 42], atol=1.1)
+
+
+def test_the_density_belongs_to_the_last_fit(rng):
+    imputer = GSMImputer(random_state=0)
+    assert not hasattr(imputer, "density_")
+    for sign in (1, -1):
+        X = rng.multivariate_normal([0, 0, 0], COVARIANCE, 500) * [1, sign, 1]
+        samples = imputer.fit(np.c_[hide(X, 0.1), np.ones(500)]).density_.sample(4000)
+        assert_allclose(np.cov(samples[:, :3].T), np.cov(X.T), atol=0.15)
+        assert_array_equal(samples[:, 3], 1)

@@ -179,3 +179,9 @@ def test_one_wild_row_among_twenty_is_flagged():
     labels = fit(X).predict(X)
     assert labels[-1] == -1
     assert np.sum(labels[:-1] == -1) <= 1  # Two false alarms have a chance of 2%.
+
+
+def test_a_tenth_of_the_rows_with_flags_of_their_own_are_normal(rng):
+    is_set = rng.random((3000, 1)) < 0.1
+    X = np.c_[student(3000), is_set.repeat(3, axis=1)]
+    assert flagged(fit(X[:1500]), X[1500:]) < 0.03
