@@ -16,11 +16,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from scipy.optimize import linear_sum_assignment
+from sklearn.base import clone
 from timing import print_header, print_row
 
 from sklearn_gsm import GSMDensity
@@ -95,8 +97,14 @@ def measure(folder: Path, n_workers: int, priors: list[str]) -> list[GSMDensity]
             print_row(n_workers, model.prior, *times, model.n_iter_)
         if n_workers == 2:
             with tempfile.TemporaryDirectory() as scores:
-                lazy = models[0].score_samples(table).to_frame()
-                print(f"  Scores to Parquet: {seconds(lazy.to_parquet, scores):.1f} s")
+                lazy = models[0].score_samples(table.partitions[:10]).to_frame()
+                writing = seconds(lazy.to_parquet, scores)
+                print(f"  The scores of ten files, to Parquet: {writing:.1f} s")
+            rows = client.scatter(models[0].sample(1_100_000))
+            many = da.from_delayed(dask.delayed(rows), (1_100_000, D), float)
+            wait(many := many.rechunk((1100, D)).persist())
+            fixed = seconds(clone(models[0]).fit, many)
+            print(f"  A fit to 1,000 partitions of 1,100 rows: {fixed:.1f} s")
     return models
 
 

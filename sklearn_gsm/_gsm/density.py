@@ -80,6 +80,9 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     value is missing depends only on those. Scores, labels, p-values and multipliers
     also come from each row's observed values.
 
+    The rows may be a Dask array or DataFrame. Methods with one result for each row then
+    return a lazy collection.
+
     Parameters
     ----------
     prior : str, Prior or SciPy distribution, default="nonparametric"
@@ -311,7 +314,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The training rows.
+            The training rows. Those of a Dask array or DataFrame are read one partition
+            at a time, and needn't fit in memory.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -330,7 +334,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             self._settings(warm)  # A wrong parameter is refused before any reading.
             return self._fit_partitions(Partitions.of(X, sample_weight), warm)
         X, weights = check_training_rows(self, X, sample_weight, reset=not warm)
-        if is_long(*X.shape, self._settings(warm)) and not self.conditional:
+        if is_long(len(X), X.shape[1], self._settings(warm)) and not self.conditional:
             return self._fit_partitions(Partitions.of(X, weights), warm)
         rows = self._training_rows(X, weights)
         if rows.X is not X:
