@@ -22,8 +22,8 @@ from .means import FAR, predict_hidden
 _N_TURNS = 6
 # This many rows give a column's CDF to about 0.005.
 _MAX_ROWS = 10_000
-# A step of a discrete column holds this many distinct draws.
-_TIES_PER_STEP = 128
+# A column is determined if its draws miss less than this share as often as guesses do.
+_FEW_MISSES = 0.1
 # The factors that are tried on the errors of its draws.
 _ERROR_FACTORS = np.geomspace(1 / 4, 4, 113)
 
@@ -53,11 +53,13 @@ def fit_error_factor(ensembles: Ensembles, size: int) -> float:
 class Matching:
     """One column's distinct draws and true values, both sorted, and their rows.
 
-    Row ``i`` has the value ``values[i]``, and the draws ``draws[ranks[:, i]]``.
+    Row ``i`` has the value ``values[i]``, and the draws ``draws[ranks[:, i]]``. If
+    rounding nearly always gives the true value, the column ``is_determined`` by the
+    others. Matching would then make up for a few wrong draws by spoiling right ones.
     """
 
     link: LinearLink
-    resolution: float
+    is_determined: bool
     draws: Array
     ranks: Array
     values: Array
@@ -67,20 +69,22 @@ class Matching:
     def of(
         cls,
         link: LinearLink,
-        resolution: float,
         draws: Array,
         values: Array,
         weights: Array,
     ) -> Self:
         order = np.argsort(values)
-        knots, ranks = np.unique(
-            _tied(draws[:, order], resolution), return_inverse=True
-        )
-        return cls(link, resolution, knots, ranks, values[order], weights[order])
+        knots, ranks = np.unique(draws[:, order], return_inverse=True)
+        shares = np.unique(values, return_counts=True)[1] / len(values)
+        misses, by_chance = np.mean(link.values(draws) != values), 1 - shares @ shares
+        is_determined = bool(misses < _FEW_MISSES * by_chance)
+        rows = ranks, values[order], weights[order]
+        return cls(link, is_determined, knots, *rows)
 
     def __call__(self, draws: Array) -> Array:
         """Match the ranks. Beyond the hidden values, the map goes on with slope 1."""
-        draws = _tied(draws, self.resolution)
+        if self.is_determined:
+            return self.link.values(draws)
         weights = np.tile(self.weights / len(self.ranks), len(self.ranks))
         masses = np.bincount(self.ranks.ravel(), weights)
         levels = np.interp(draws, self.draws, np.cumsum(masses) - masses / 2)
@@ -121,16 +125,8 @@ def fit_matchings(
         member = members[N_FOLDS * repeat + fold]
         drawn = member.draw(hidden.reshape(-1, d), error_factor, generator)
         draws[repeat, folds == fold] = (drawn.reshape(hidden.shape) * is_hidden).sum(0)
-    resolutions, X, weights = ensembles.table.resolutions, X[rows], weights[rows]
+    X, weights = X[rows], weights[rows]
     return [
-        Matching.of(
-            links[j], resolutions[j], draws[:, seen, j], X[seen, j], weights[seen]
-        )
+        Matching.of(links[j], draws[:, seen, j], X[seen, j], weights[seen])
         for j, seen in enumerate(~np.isnan(table).T)
     ]
-
-
-def _tied(draws: Array, resolution: float) -> Array:
-    """Round finely, so that all draws of a value that is certain have one rank."""
-    unit = resolution / _TIES_PER_STEP
-    return unit * np.rint(draws / unit) if unit else draws
