@@ -182,10 +182,10 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         for name in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
             setattr(self.marginals_, name, getattr(self, name))
 
-        seed = draw_seed(self.random_state)
-        chosen = np.random.default_rng(seed).permutation(len(rows))[: self.max_samples]
+        rng = np.random.RandomState(draw_seed(self.random_state))
+        chosen = rng.permutation(len(rows))[: self.max_samples]
         levels = self.marginals_._levels(rows[chosen])
-        fitter = CopulaFitter(levels, weights[chosen], seed, self.n_jobs, self.verbose)
+        fitter = CopulaFitter(levels, weights[chosen], rng, self.n_jobs, self.verbose)
         self._copula = copula = fitter.fit(size).standardized()
         self._n_rows = len(rows)
         self.n_components_, self.df_ = len(copula.weights), float(copula.df)

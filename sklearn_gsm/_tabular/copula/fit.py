@@ -17,6 +17,7 @@ from scipy.special import expit
 
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
+from ..._utils.validation import draw_seed
 from ..mixtures.em import Method, run_em
 from ..mixtures.ensemble import N_FOLDS, Ensembles, Member
 from ..mixtures.shrinkage import joint_m_step
@@ -88,13 +89,13 @@ class CopulaFitter:
 
     levels: Levels
     weights: Array
-    seed: int
+    rng: np.random.RandomState
     n_jobs: int | None
     verbose: bool
 
     def fit(self, size: int | None) -> StudentCopula:
         """Fit one mixture of at most ``size`` components, or the best ensemble."""
-        logits = self.levels.draw(np.random.RandomState(self.seed))
+        logits = self.levels.draw(self.rng)
         rows = Rows(self.levels, self.weights, logits).toward_middles(1)
         copula = _copula(StudentMixture.standard(len(logits)), logits.T, rows)
         copula = replace(copula, selections={})
@@ -109,7 +110,7 @@ class CopulaFitter:
 
     def _best_ensemble(self, single: StudentCopula, rows: Rows) -> StudentCopula:
         """Choose the shrinkage, the size and the start in turn, and fit to all rows."""
-        best = self._ensembles(rows, _WEAK)
+        best = self._ensembles(rows)
         if (size := best.sizes[0]) == 1:
             return single
         held_out = rows.subset(best.held_out)
@@ -118,13 +119,15 @@ class CopulaFitter:
 
         @cache
         def score(ensembles: Ensembles, size: int) -> float:
-            if size == 1:
+            if size == 1:  # The single Student stands for that size.
                 return -np.inf
             which = range(0, N_FOLDS * _N_TRIAL_MEMBERS, N_FOLDS)
             members = ensembles.fit(size, which, leaves_out=True)
             return held_out.log_likelihood(_average(members, rows))
 
-        for stronger in (self._ensembles(rows, each) for each in _STRONGER):
+        for shrinkage in _STRONGER:
+            method = self._method(shrinkage, _N_ITER, _DF_OF_ENSEMBLE)
+            stronger = replace(best, method=method)
             if score(stronger, size) <= score(best, size):
                 break
             best = stronger
@@ -140,27 +143,25 @@ class CopulaFitter:
 
     def _best_of_starts(self, rows: Rows, size: int) -> StudentCopula:
         """Fit several mixtures of this size, and go on with the most likely."""
-        starts = self._ensembles(rows, _WEAK).fit(size, range(_N_STARTS), False)
+        starts = self._ensembles(rows).fit(size, range(_N_STARTS), False)
         fits = [self._refit(replace(_average([s], rows), df=DF), rows) for s in starts]
         copula, rows = max(fits, key=lambda fit: rows.log_likelihood(fit[0]))
         copula, rows = self._refit(copula, rows)
         return self._refit(_with_best_df(copula, rows), rows)[0]
 
-    def _ensembles(self, rows: Rows, shrinkage: float) -> Ensembles:
-        method = self._method(shrinkage, _N_ITER, _DF_OF_ENSEMBLE)
+    def _ensembles(self, rows: Rows) -> Ensembles:
+        method = self._method(_WEAK, _N_ITER, _DF_OF_ENSEMBLE)
         n_held_out = min(len(rows.weights) // N_FOLDS, _MAX_COMPARED_ROWS)
-        options = self.seed, self.n_jobs, self.verbose, n_held_out
+        options = draw_seed(self.rng), self.n_jobs, self.verbose, n_held_out
         return Ensembles(rows.table(_short_scores), method, _N_MEMBERS, *options)
 
     def _refit(
         self, copula: StudentCopula, rows: Rows, n_iter: int = _N_ITER
     ) -> tuple[StudentCopula, Rows]:
         """Run EM in the copula's own latent values, and return the last draws too."""
-        table, method = (
-            rows.table(copula.to_latent),
-            self._method(_WEAK, n_iter, copula.df),
-        )
-        mixture, _, table = run_em(copula.mixture, table, method, seed=self.seed)
+        method, seed = self._method(_WEAK, n_iter, copula.df), draw_seed(self.rng)
+        table = rows.table(copula.to_latent)
+        mixture, _, table = run_em(copula.mixture, table, method, seed=seed)
         logits = copula.to_logits(table.X.T).clip(*rows.levels)
         return _copula(mixture, table.X, rows), rows._replace(logits=logits)
 
