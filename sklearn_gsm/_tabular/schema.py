@@ -150,9 +150,11 @@ class Schema:
         """Append a column of floats, with the name of ``y`` if that is free."""
         if not self.kinds:
             return self
-        name = str(getattr(y, "name", None) or "y")
+        name: Any = str(getattr(y, "name", None) or "y")
         while name in self.names:
             name = f"{name}_"
+        if isinstance(last := max(self.names), int):  # scikit-learn refuses mixed names.
+            name = last + 1
         backend = self.kinds[0].example.implementation
         column = Numbers(nw.new_series(name, [0.0], backend=backend))
         return type(self)([*self.names, name], [*self.kinds, column])
