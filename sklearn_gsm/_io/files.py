@@ -8,6 +8,8 @@ format is told by the file's contents, and each goes to a reader that is exact f
 - FITS goes to Astropy and Netpbm to netpbmfile, in ``unscaled``.
 - The other formats that Pillow knows go to ``pillow``.
 - imageio reads the rest, such as DICOM and NumPy's ``.npz``.
+
+All but Pillow belong to the extra ``formats``, and are imported when a file needs them.
 """
 
 import os
@@ -17,7 +19,6 @@ from math import prod
 from pathlib import Path
 from typing import IO
 
-import imageio
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -25,24 +26,27 @@ from .._utils.memory import fits_in_memory
 from .._utils.types import Array, ImageLike
 from .frames import Contents, Frame
 from .pillow import count_frames, open_with_pillow, to_frame
-from .tiff import TIFF_SIGNATURES, open_tiff
 from .unscaled import open_fits, open_netpbm
 
 # Pillow can cut or rescale the values of these formats when it loads them.
 _DEEP_FORMATS = {"AVIF", "FITS", "JPEG2000", "PNG", "PPM", "SGI", "TIFF"}
 # Netpbm's bitmaps and floats have no maximum to rescale by, and are left to Pillow.
 _NETPBM_TYPES = {"image/x-portable-graymap", "image/x-portable-pixmap"}
+# They give the byte order, and then the version: classic or BigTIFF.
+_TIFF_SIGNATURES = {b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"}
 _DICOM_PREAMBLE = 128  # These first bytes are free, and often imitate a TIFF header.
 
 
 @contextmanager
-def open_image(image: ImageLike, name: str) -> Iterator[Contents]:
+def open_image(image: ImageLike | Contents, name: str) -> Iterator[Contents]:
     """Give a ``with`` block the contents of a file, a Pillow image or an array.
 
     A Pillow image that hasn't been loaded yet is read from its file, if loading might
     alter its values. ``name`` is how errors refer to the image.
     """
-    if isinstance(image, str | os.PathLike):
+    if isinstance(image, Contents):
+        yield image
+    elif isinstance(image, str | os.PathLike):
         path = os.path.expanduser(os.fsdecode(image))
         with _naming_errors(name), open(path, "rb") as file:
             yield _open_file(file)
@@ -81,7 +85,7 @@ def file_format(file: IO[bytes]) -> str | None:
     start = file.read(_DICOM_PREAMBLE + 4)
     if start[_DICOM_PREAMBLE:] == b"DICM":
         return "DICOM"
-    if start[:4] in TIFF_SIGNATURES:
+    if start[:4] in _TIFF_SIGNATURES:
         return "TIFF"
     try:
         image = Image.open(file)
@@ -98,7 +102,11 @@ def _read_header(file: IO[bytes]) -> Contents:
     if name == "DICOM":
         return _open_dicom(Path(file.name))
     file.seek(0)
-    readers = {"TIFF": open_tiff, "FITS": open_fits, "NETPBM": open_netpbm}
+    if name == "TIFF":
+        from .tiff import open_tiff
+
+        return open_tiff(file)
+    readers = {"FITS": open_fits, "NETPBM": open_netpbm}
     return readers.get(name, open_with_pillow)(file)
 
 
@@ -106,11 +114,15 @@ def _open_with_imageio(path: Path) -> Contents:
     """Read a format that Pillow lacks. imageio never takes a Path for a URL."""
     if path.suffix.lower() in Image.registered_extensions():
         raise ValueError(f"It is damaged, or is an unsupported kind of {path.suffix}.")
+    import imageio
+
     return _from_arrays(imageio.v3.imiter(path))
 
 
 def _open_dicom(path: Path) -> Contents:
     """Read the grey slices of one DICOM file. imageio would scramble colour."""
+    import imageio
+
     # In any mode but "i", it would gather slices from the whole folder.
     with imageio.v2.get_reader(path, mode="i") as reader:
         if reader.get_meta_data(0)["SamplesPerPixel"] > 1:
@@ -129,10 +141,16 @@ def _from_arrays(arrays: Iterable[Array]) -> Contents:
 def _naming_errors(name: str) -> Iterator[None]:
     """Raise any error again with the image's name, as an ``OSError``.
 
-    A ``FileNotFoundError`` keeps its type.
+    A ``FileNotFoundError`` keeps its type, and so does the lack of a library.
     """
     try:
         yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{name} can't be read without {error.name}. Install the readers of all "
+            'formats with: pip install "sklearn-gsm[formats]"',
+            name=error.name,
+        ) from error
     except Exception as error:
         error_type = type(error) if isinstance(error, FileNotFoundError) else OSError
         raise error_type(f"{name} can't be read: {error}") from error

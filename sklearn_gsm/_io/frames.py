@@ -1,40 +1,62 @@
-"""The frames of an image, and which of their channels is alpha.
+"""The frames of an image, and what its header says about them.
 
 A file's header or a Pillow image's mode says which channel is alpha. An array says
-nothing, so there ``alpha.py`` recognizes it by its values.
+nothing, so its last channel is alpha only if it is constant, as an opaque picture's is.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
 from .._utils.types import Array
-from .alpha import ends_with_alpha
 
 # A last axis of this length or more is more likely a width than a number of channels.
 _SMALLEST_USUAL_WIDTH = 32
 
 
 class Frame(NamedTuple):
-    """One picture, of shape (height, width[, n_channels]), and its index of alpha.
+    """One picture, and its place in a file.
 
-    Microscopes' files store each channel as a page. ``channel`` then says which it is.
+    Attributes
+    ----------
+    values : ndarray of shape (height, width[, n_channels])
+        The pixels. They are masked or NaN where the file says that it has no data.
+    alpha : int or None
+        The index of the alpha channel.
+    channel : int
+        Which channel the frame is, in a file that stores each channel as a page.
+    series : int
+        Which image the frame belongs to, in a file that holds several.
+    mosaic : int
+        The period of a camera's colour filters, such as 2 for Bayer's pattern. It is 1
+        if all pixels measure the same thing.
     """
 
     values: Array
     alpha: int | None = None
     channel: int = 0
+    series: int = 0
+    mosaic: int = 1
 
     @classmethod
     def from_array(cls, values: Array) -> Self:
-        """Make a frame of an array, with alpha if its last channel looks like that."""
+        """Make a frame. A constant, positive last channel of two or four is alpha."""
         is_real = values.dtype.kind in "buif"
-        may_have_alpha = is_real and values.size and values.shape[2:] in [(2,), (4,)]
-        if may_have_alpha and ends_with_alpha(np.ma.getdata(values)):
-            return cls(values, values.shape[2] - 1)
+        if is_real and values.size and values.shape[2:] in [(2,), (4,)]:
+            last = values[..., -1]
+            if 0 < last.min() == last.max() < np.inf:
+                return cls(values, values.shape[2] - 1)
         return cls(values)
+
+    def with_nan(self) -> Self:
+        """Return the frame as a plain array, which has NaN at any masked pixels."""
+        values = self.values
+        if np.ma.is_masked(values):
+            values = np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
+        return self._replace(values=np.asarray(values))
 
     @property
     def planes(self) -> list[Array]:
@@ -68,8 +90,79 @@ class Contents(NamedTuple):
         """Describe frames that are already decoded."""
         if not frames:
             raise ValueError("It holds no image.")
-        values, alpha, _ = frames[0]
-        return cls(len(frames), values.shape, values.dtype, alpha, frames)
+        values = frames[0].values
+        return cls(len(frames), values.shape, values.dtype, frames[0].alpha, frames)
+
+
+def map_series(
+    function: Callable[[list[Frame]], list[Frame]], frames: Sequence[Frame]
+) -> list[Frame]:
+    """Apply a function to each of a file's images, and return the frames in order.
+
+    The function gets the frames of one image, as ``split_mosaic`` gives them.
+    """
+    results = list(frames)
+    for indices in series_indices(frames):
+        parts = function(split_mosaic([frames[i] for i in indices]))
+        n_parts = len(parts) // len(indices)
+        for i, start in zip(indices, range(0, len(parts), n_parts), strict=True):
+            values = _join_mosaic(parts[start : start + n_parts], frames[i])
+            results[i] = frames[i]._replace(values=values)
+    return results
+
+
+def series_indices(frames: Sequence[Frame]) -> list[list[int]]:
+    """Return the indices of the frames of each image.
+
+    Channels with unequal numbers of frames, as in one file of a set, can't form one
+    array. Each of them then counts as an image.
+    """
+    counts = Counter((frame.series, frame.channel) for frame in frames)
+    n_lengths = Counter(
+        series for series, _ in {(s, n) for (s, _), n in counts.items()}
+    )
+    groups: dict[tuple[int, int], list[int]] = {}
+    for index, frame in enumerate(frames):
+        channel = frame.channel if n_lengths[frame.series] > 1 else 0
+        groups.setdefault((frame.series, channel), []).append(index)
+    return list(groups.values())
+
+
+def split_mosaic(frames: list[Frame]) -> list[Frame]:
+    """Give each place in a mosaic's pattern a frame, as a channel of its own.
+
+    A pattern that the edge cuts short is completed by the one before it.
+    """
+    period, shape = frames[0].mosaic, frames[0].values.shape[:2]
+    if period == 1:
+        return frames
+    down, across = (np.arange(side + -side % period) for side in shape)
+    down[shape[0] :] -= period
+    across[shape[1] :] -= period
+    return [
+        frame._replace(
+            values=frame.values[np.ix_(down[y::period], across[x::period])],
+            channel=y * period + x,
+        )
+        for frame in frames
+        for y, x in np.ndindex(period, period)
+    ]
+
+
+def _join_mosaic(parts: Sequence[Frame], original: Frame) -> Array:
+    """Undo ``split_mosaic`` for one frame."""
+    period, (height, width) = original.mosaic, original.values.shape[:2]
+    if period == 1:
+        return parts[0].values
+    planes = np.array([part.values for part in parts])
+    by_place = planes.reshape(period, period, *planes.shape[1:])
+    mosaic = by_place.transpose(2, 0, 3, 1).reshape(period * planes.shape[1], -1)
+    return mosaic[:height, :width]
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """Return the type to compute in: float32 for float32, and float64 for any other."""
+    return np.dtype(np.float32 if dtype.type is np.float32 else np.float64)
 
 
 def check_pixels(n_pixels: int) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from .._utils.types import Array, ImageLike, Shape
 from .._utils.validation import check_count
 from .files import open_image
-from .frames import Contents, Frame, ends_with_channels
+from .frames import Contents, Frame, ends_with_channels, float_type
 
 
 class Description(NamedTuple):
@@ -30,8 +30,8 @@ def read_frames(path: str | os.PathLike[str]) -> list[Array]:
     """Read every frame of an image file, exactly as the estimators read it.
 
     Values are never rescaled, and no rotation tag is applied. Palettes and inks become
-    RGB. Each page of a TIFF file is a frame, and so is each plane of a FITS cube. If
-    the pages are the channels of one picture, ``numpy.dstack`` joins them.
+    RGB. Each picture in a TIFF file is a frame, and so is each plane of a FITS cube. If
+    the frames are the channels of one picture, ``numpy.dstack`` joins them.
 
     Parameters
     ----------
@@ -42,8 +42,9 @@ def read_frames(path: str | os.PathLike[str]) -> list[Array]:
     -------
     list of ndarray of shape (height, width[, n_channels])
         The frames, in the type of the stored values and with any alpha channel. The
-        list can be passed to any estimator of images, which then recognizes alpha by
-        its values, as in any array.
+        list can be passed to any estimator of images, which then takes a last channel
+        for alpha only if it is constant, as in any array. Where a TIFF file has no
+        data, its frames are masked. Where a FITS file has none, they are NaN.
 
     See Also
     --------
@@ -108,7 +109,7 @@ def describe(image: ImageLike, name: str) -> Description:
     return Description((height, width), n_channels, float_type(contents.dtype))
 
 
-def read_all_frames(image: ImageLike, name: str) -> list[Frame]:
+def read_all_frames(image: ImageLike | Contents, name: str) -> list[Frame]:
     """Return every frame of an image, with NaN at its masked pixels.
 
     Every channel but alpha must have some values, and none may be infinite.
@@ -116,12 +117,9 @@ def read_all_frames(image: ImageLike, name: str) -> list[Frame]:
     with open_image(image, name) as contents:
         frames = list(contents.frames)
     _check_layout(image, contents, name)
-    for index, frame in enumerate(frames):
-        values = frame.values
-        if np.ma.is_masked(values):
-            values = np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
-        frames[index] = frame._replace(values=np.asarray(values))
-        for plane in frames[index].planes:
+    frames = [frame.with_nan() for frame in frames]
+    for frame in frames:
+        for plane in frame.planes:
             _check_partly_observed(plane, name)
     return frames
 
@@ -171,11 +169,6 @@ def read_luminance(image: ImageLike, name: str, channel: int | None = None) -> A
     return green + 0.299 * (red - green) + 0.114 * (blue - green)
 
 
-def float_type(dtype: np.dtype) -> np.dtype:
-    """Return the type to compute in: float32 for float32, and float64 for any other."""
-    return np.dtype(np.float32 if dtype.type is np.float32 else np.float64)
-
-
 def check_size(shape: tuple[int, ...], smallest: int, name: str, why: str) -> None:
     """Refuse an image with a side shorter than ``smallest``.
 
@@ -196,7 +189,7 @@ def _check_one_frame(contents: Contents, name: str) -> None:
         )
 
 
-def _check_layout(image: ImageLike, contents: Contents, name: str) -> None:
+def _check_layout(image: ImageLike | Contents, contents: Contents, name: str) -> None:
     """Refuse anything but real numbers of shape (height, width[, n_channels]).
 
     A file says which axis holds the channels. An array with more channels than pixels
@@ -212,7 +205,7 @@ def _check_layout(image: ImageLike, contents: Contents, name: str) -> None:
         )
     height, width, n_channels = (*shape, 1)[:3]
     is_ambiguous = n_channels > max(4, min(height, width) - 1) and height != width
-    if is_ambiguous and not isinstance(image, str | os.PathLike):
+    if is_ambiguous and not isinstance(image, str | os.PathLike | Contents):
         raise ValueError(
             f"{name} has shape {shape}; expected (height, width, channels). "
             "If its channels come first, pass np.moveaxis(image, 0, -1). If it is a "
@@ -223,7 +216,10 @@ def _check_layout(image: ImageLike, contents: Contents, name: str) -> None:
 def _check_observed(plane: Array, name: str) -> None:
     """Refuse a channel with a pixel that is masked or isn't finite."""
     if np.ma.is_masked(plane):
-        raise ValueError(f"{name} has masked pixels, which count as NaN. Fill them in.")
+        raise ValueError(
+            f"{name} has pixels that are masked or marked as no data, which count as "
+            "NaN. Fill them in."
+        )
     if plane.dtype.kind == "f" and not np.isfinite(plane).all():
         raise ValueError(f"{name} contains NaN or infinity. Fill those pixels in.")
 

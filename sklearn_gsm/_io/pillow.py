@@ -8,7 +8,6 @@ JPEG 2000, AVIF and 16-bit PNG.
 from collections.abc import Iterator
 from typing import IO
 
-import imagecodecs
 import numpy as np
 from PIL import Image, ImageMode
 
@@ -96,6 +95,8 @@ def _decode_deep(
     ``shape`` is (n_frames, height, width, n_channels). The alpha channel that
     imagecodecs makes of a PNG file's one transparent colour is dropped.
     """
+    import imagecodecs
+
     file.seek(0)
     values = imagecodecs.imread(file.read(), codec=codec)
     *sizes, n_channels = shape

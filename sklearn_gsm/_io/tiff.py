@@ -1,14 +1,18 @@
 """TIFF files, which tifffile reads.
 
-Every page is a frame, except one that is marked as a reduced copy of another. The
-samples of a page are its channels, whether they are interleaved or stored in planes.
-tifffile converts no colours, so a page of palette indices or inks is left to Pillow.
-So are the compressions of faxes and early scanners, which not all its versions know.
+Every page is a frame, except a mask or a reduced copy of another page. The samples of a
+page are its channels, whether they are interleaved or stored in planes. tifffile
+converts no colours, so a page of palette indices or inks is left to Pillow. So are the
+compressions of faxes and early scanners, which not all its versions know.
+
+Pixels are masked where GDAL finds no data: by a no-data value, by a page that is a
+mask, or by full transparency in a GeoTIFF file.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from importlib import import_module
+from itertools import pairwise
 from math import prod
 from typing import IO
 from xml.etree import ElementTree
@@ -21,14 +25,14 @@ from tifffile import (
     PHOTOMETRIC,
     SAMPLEFORMAT,
     TiffFile,
+    TiffPage,
     TiffPageSeries,
 )
 
+from .._utils.types import Array
 from .frames import Contents, Frame, check_pixels, ends_with_channels
 from .pillow import to_frame
 
-# They give the byte order, and then the version: classic or BigTIFF.
-TIFF_SIGNATURES = {b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"}
 _NEITHER_GREY_NOR_RGB = {
     PHOTOMETRIC.PALETTE,
     PHOTOMETRIC.SEPARATED,
@@ -55,54 +59,148 @@ _UNDO_ORIENTATION = {
 
 def open_tiff(file: IO[bytes]) -> Contents:
     """Read the header of a TIFF file, whose pages may form several series."""
-    all_series = picture_series(file)
-    parts = [_open_series(series, file) for series in all_series]
+    runs = picture_runs(file)
+    parts = [_open_run(run, file) for run in runs]
     if not parts:
         raise ValueError("It holds no image.")
+    pages = runs[0].keyframe.parent.pages
+
+    def frames() -> Iterator[Frame]:
+        # GDAL puts a page's mask after it, or after its reduced copies.
+        full_size = [x for x in pages if not x.aspage().is_reduced]
+        following = {x.index: y for x, y in pairwise(full_size)}
+        places = _places(runs)
+        for run, part in zip(runs, parts, strict=True):
+            page, after = run.keyframe, following.get(run.keyframe.index)
+            is_masked = after is not None and after.aspage().is_mask
+            is_valid = after.asarray() if is_masked else None
+            for frame in part.frames:
+                series, channel = next(places)
+                values = _mask_no_data(frame, page, is_valid)
+                yield Frame(values, frame.alpha, channel, series, _mosaic_period(page))
+
     n_frames = sum(part.n_frames for part in parts)
-    frames = chain.from_iterable(part.frames for part in parts)
-    pairs = zip(frames, _page_channels(all_series[0], n_frames), strict=True)
-    labelled = (frame._replace(channel=channel) for frame, channel in pairs)
-    return parts[0]._replace(n_frames=n_frames, frames=labelled)
+    return parts[0]._replace(n_frames=n_frames, frames=frames())
 
 
-def _page_channels(series: TiffPageSeries, n_frames: int) -> list[int]:
-    """Return the channel of each frame, where ImageJ's or OME's metadata gives it."""
-    sizes = dict(zip(series.axes, series.shape, strict=True))
-    if series.keyframe.is_ome:
-        with suppress(ElementTree.ParseError, KeyError, StopIteration, ValueError):
-            root = ElementTree.fromstring(series.keyframe.description)
-            pixels = next(root.iterfind(".//{*}Pixels")).attrib
-            sizes = {a: int(pixels[f"Size{a}"]) for a in pixels["DimensionOrder"][::-1]}
-    sizes = {axis: size for axis, size in sizes.items() if axis not in "YXS"}
-    if "C" not in sizes or prod(sizes.values()) != n_frames:
-        return [0] * n_frames
-    return np.indices(list(sizes.values()))[list(sizes).index("C")].ravel().tolist()
-
-
-def picture_series(file: IO[bytes]) -> list[TiffPageSeries]:
-    """Return the series that hold a file's frames, in their order."""
+def picture_runs(file: IO[bytes]) -> list[TiffPageSeries]:
+    """Return the runs of like pages that hold a file's frames, in their order."""
     file.seek(0)
     # The metadata of these three dialects would draw in the pages of other files.
     tiff = TiffFile(file, is_ome=False, is_mmstack=False, is_ndtiff=False)
-    everything = _series_in_order(tiff)
-    full_size = [series for series in everything if not series.keyframe.is_reduced]
-    return full_size or everything
+    pictures = [run for run in _runs_in_order(tiff) if not run.keyframe.is_mask]
+    return [run for run in pictures if not run.keyframe.is_reduced] or pictures
 
 
-def _series_in_order(tiff: TiffFile) -> list[TiffPageSeries]:
+def count_frames(run: TiffPageSeries) -> int:
+    """Return the number of frames in a run, which may differ from that of its pages."""
+    return run.size // prod(_frame_shape(run))
+
+
+def no_data_value(page: TiffPage) -> float | None:
+    """Return the value by which GDAL marks a sample as missing."""
+    text = page.tags.valueof("GDAL_NODATA", "").replace(",", ".")
+    is_indexed = page.photometric == PHOTOMETRIC.PALETTE
+    return float(text) if text and not is_indexed else None
+
+
+def _mask_no_data(frame: Frame, page: TiffPage, is_valid: Array | None) -> Array:
+    """Return a frame's values, as a masked array if some are missing."""
+    samples = np.atleast_3d(frame.values)
+    is_missing = np.zeros(samples.shape, bool)
+    if is_valid is not None:
+        is_missing |= np.atleast_3d(is_valid) == 0
+    if (no_data := no_data_value(page)) is not None:
+        with np.errstate(over="ignore"):  # The value may lie beyond the type's range.
+            is_missing |= samples == no_data
+    if frame.alpha is not None:
+        if page.is_geotiff:
+            is_missing |= samples[..., [frame.alpha]] == 0
+        is_missing[..., frame.alpha] = False
+    if not is_missing.any():
+        return frame.values
+    return np.ma.masked_array(frame.values, is_missing.reshape(frame.values.shape))
+
+
+def _mosaic_period(page: TiffPage) -> int:
+    """Return the period of the colour filters, in a page of a camera's raw values."""
+    sides = page.tags.valueof("CFARepeatPatternDim", (2, 2))
+    return int(np.lcm(*sides)) if page.photometric == PHOTOMETRIC.CFA else 1
+
+
+def _places(runs: list[TiffPageSeries]) -> Iterator[tuple[int, int]]:
+    """Yield the series and the channel of each frame.
+
+    Pages without metadata form one series if they have the same shape and type. A page
+    that OME's metadata doesn't describe may be any channel, so it stands alone.
+    """
+    first = runs[0].keyframe.parent.pages.first
+    described = _ome_places(first) if first.is_ome else {}
+    numbers: dict[object, int] = {}
+    for run in runs:
+        page, n_frames = run.keyframe, count_frames(run)
+        is_plain = run.kind == "generic" and not first.is_ome
+        key = (page.shape, page.dtype) if is_plain else page.index
+        key, channel = described.get(page.index, (key, 0))
+        channels = np.full(n_frames, channel)
+        sizes = zip(run.axes, run.shape, strict=True)
+        outer = {axis: size for axis, size in sizes if axis not in "YXS"}
+        if "C" in outer and prod(outer.values()) == n_frames:
+            channels = np.indices(list(outer.values()))[list(outer).index("C")].ravel()
+        series = numbers.setdefault(key, len(numbers))
+        yield from ((series, int(channel)) for channel in channels)
+
+
+def _ome_places(first: TiffPage) -> dict[object, tuple[object, int]]:
+    """Return the OME image and the channel of each page, by the page's index.
+
+    tifffile would open every file of a set for this, and fill in those that are absent.
+    """
+    places: dict[object, tuple[object, int]] = {}
+    with suppress(ElementTree.ParseError, KeyError, ValueError):
+        root = ElementTree.fromstring(first.description)
+        for pixels in root.iterfind(".//{*}Pixels"):
+            axes = pixels.attrib["DimensionOrder"][:1:-1]
+            sizes = {axis: int(pixels.attrib[f"Size{axis}"]) for axis in axes}
+            sizes["C"] = max(sizes["C"] // first.samplesperpixel, 1)
+            channels = np.indices(list(sizes.values()))[axes.index("C")]
+            for block in pixels.iterfind("{*}TiffData"):
+                if _is_in_other_file(block, root, first.parent.filename):
+                    continue
+                corner = [int(block.get(f"First{axis}", 0)) for axis in axes]
+                start = np.ravel_multi_index(corner, channels.shape)
+                count = block.get("PlaneCount", 1 if "IFD" in block.attrib else None)
+                planes = channels.ravel()[start:][: count and int(count)]
+                for index, channel in enumerate(planes, int(block.get("IFD", 0))):
+                    places[index] = pixels, channel
+    return places
+
+
+def _is_in_other_file(
+    block: ElementTree.Element, root: ElementTree.Element, filename: str
+) -> bool:
+    """Tell whether an OME ``TiffData`` element refers to another file of a set."""
+    uuid = block.find("{*}UUID")
+    if uuid is None or uuid.text == root.get("UUID"):
+        return False
+    return "UUID" in root.attrib or uuid.get("FileName") != filename
+
+
+def _runs_in_order(tiff: TiffFile) -> list[TiffPageSeries]:
     """Return all the pages, in their order, grouped as the file's metadata says.
 
     Without metadata, tifffile groups like pages wherever they are, and takes smaller
-    ones for the levels of a pyramid. Here each page then stands alone. tifffile also
-    stops quietly where a file was cut short, so the last page must point to no other.
+    ones for the levels of a pyramid. Here each page then stands alone, as it does in
+    OME-TIFF. tifffile also stops quietly where a file was cut short, so the last page
+    must point to no other.
     """
     pages = list(tiff.pages)
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     pointer = tiff.filehandle.read(tiff.tiff.offsetsize)
     if pages and (any(pointer) or not pointer):
         raise ValueError(f"It is cut short or damaged after page {len(pages)}.")
-    if all(series.kind == "generic" for series in tiff.series):
+    is_plain = all(series.kind in ("generic", "uniform") for series in tiff.series)
+    if is_plain or tiff.pages.first.is_ome:
         return [
             TiffPageSeries([x.aspage()], parent=tiff, kind="generic") for x in pages
         ]
@@ -110,16 +208,11 @@ def _series_in_order(tiff: TiffFile) -> list[TiffPageSeries]:
     return [level for level in levels if not level.keyframe.is_subifd]
 
 
-def _open_series(series: TiffPageSeries, file: IO[bytes]) -> Contents:
-    """Describe a series of like pages, after checking their size."""
+def _open_run(series: TiffPageSeries, file: IO[bytes]) -> Contents:
+    """Describe a run of like pages, after checking their size."""
     page = series.keyframe
-    shape: tuple[int, ...] = (page.imagelength, page.imagewidth, page.samplesperpixel)
-    # tifffile writes an array with neither 3 nor 4 channels as one page for each row.
-    is_array = series.kind == "shaped" and shape[2] == 1 and series.ndim > 2
-    if is_array and ends_with_channels(series.shape[-3:]):
-        shape = series.shape[-3:]
+    shape, n_frames, alpha = _frame_shape(series), count_frames(series), _alpha(series)
     check_pixels(shape[0] * shape[1])
-    n_frames, alpha = series.size // prod(shape), _alpha(series)
     if not (needs_conversion(series) or page.compression in _OLD_COMPRESSIONS):
         frames = _decode(series, shape, alpha)
         return Contents(n_frames, shape, series.dtype, alpha, frames)
@@ -131,6 +224,19 @@ def _open_series(series: TiffPageSeries, file: IO[bytes]) -> Contents:
     n_colors = 3 if page.photometric in _NEITHER_GREY_NOR_RGB or shape[2] > 2 else 1
     frames = _convert(series, file)
     return Contents(n_frames, (*shape[:2], n_colors), series.dtype, None, frames)
+
+
+def _frame_shape(series: TiffPageSeries) -> tuple[int, ...]:
+    """Return (height, width, n_channels), by the axes that the metadata may name."""
+    page = series.keyframe
+    # tifffile writes an array with neither 3 nor 4 channels as one page for each row.
+    is_array = series.kind == "shaped" and page.samplesperpixel == 1 and series.ndim > 2
+    is_unnamed = is_array and series.axes.endswith("QYX")
+    if is_array and series.axes[-3:-1] == "YX":
+        return series.shape[-3:]
+    if is_unnamed and ends_with_channels(series.shape[-3:]):
+        return series.shape[-3:]
+    return page.imagelength, page.imagewidth, page.samplesperpixel
 
 
 def _alpha(series: TiffPageSeries) -> int | None:
@@ -159,6 +265,8 @@ def _decode(
     series: TiffPageSeries, shape: tuple[int, ...], alpha: int | None
 ) -> Iterator[Frame]:
     """Yield the stored values of each frame, with any channels last."""
+    if series.keyframe.compression != COMPRESSION.NONE:
+        import_module("imagecodecs")  # tifffile's error wouldn't say how to get it.
     # The axes are page, plane, depth, height, width and interleaved sample.
     pages = series.asarray().reshape(-1, *series.keyframe.shaped)
     for values in np.moveaxis(pages, 1, -1).reshape(-1, *shape):

@@ -1,15 +1,21 @@
 """FITS and Netpbm, which Pillow recognizes but would rescale or wrap around."""
 
 from io import BytesIO
-from typing import IO
+from math import isqrt
+from typing import IO, TYPE_CHECKING
 
-import netpbmfile
+import numpy as np
 
 from .frames import Contents, Frame, check_pixels
+
+if TYPE_CHECKING:
+    from astropy.io.fits import HDUList, ImageHDU
 
 
 def open_netpbm(file: IO[bytes]) -> Contents:
     """Read a PGM or PPM file, whatever its maximum value."""
+    import netpbmfile
+
     with netpbmfile.NetpbmFile(file) as netpbm:
         values = netpbm.asarray()
         n_values = netpbm.height * netpbm.width * netpbm.depth
@@ -22,13 +28,40 @@ def open_netpbm(file: IO[bytes]) -> Contents:
 
 def open_fits(file: IO[bytes]) -> Contents:
     """Read every plane of every image in a FITS file, with row 0 first."""
-    from astropy.io import fits  # It is slow to import, and sets up a logger.
+    from astropy.io import fits
 
     # Astropy closes what it reads, and the file may belong to a user's Pillow image.
     with fits.open(BytesIO(file.read())) as units:
-        images = [unit for unit in units if unit.is_image and len(unit.shape) > 1]
-        for image in images:
-            check_pixels(image.shape[-2] * image.shape[-1])
-        cubes = [image.data for image in images if image.size]
-    planes = [plane for x in cubes for plane in x.reshape(-1, *x.shape[-2:])]
-    return Contents.from_frames([Frame(x.astype(x.dtype.type)) for x in planes])
+        by_image = [_fits_frames(x, i) for i, x in enumerate(fits_images(units))]
+    return Contents.from_frames([frame for frames in by_image for frame in frames])
+
+
+def fits_images(units: "HDUList") -> list["ImageHDU"]:
+    """Return the units of a FITS file that hold an image or a cube."""
+    return [x for x in units if x.is_image and len(x.shape) > 1 and all(x.shape)]
+
+
+def _fits_frames(image: "ImageHDU", series: int) -> list[Frame]:
+    """Return the planes of one image, with NaN at its ``BLANK`` pixels.
+
+    By the cameras' convention, a cube of three planes on an unnamed axis is in colour.
+    """
+    *others, height, width = image.shape
+    check_pixels(height * width)
+    header = image.header.copy()  # Astropy changes it when it scales the values.
+    values = image.data.astype(image.data.dtype.type).reshape(-1, height, width)
+    if header["BITPIX"] > 0 and isinstance(header.get("BLANK"), int):
+        # Astropy overlooks BLANK among unsigned integers.
+        blank = header["BLANK"] * header.get("BSCALE", 1) + header.get("BZERO", 0)
+        if (is_blank := values == blank).any():
+            values = np.where(is_blank, np.float32("nan"), values)
+    is_color = others[-1:] == [3] and header.get("CTYPE3", "") in ("", "RGB")
+    n_channels = others[-1] if is_color or header.get("CTYPE3") == "STOKES" else 1
+    # Programs leave the pattern in the header when they interpolate the colours.
+    pattern = "" if is_color else str(header.get("BAYERPAT", ""))
+    is_mosaic = set(pattern.upper()) <= set("RGBCMY") and len(pattern) > 3
+    period = isqrt(len(pattern)) if is_mosaic else 1
+    return [
+        Frame(plane, None, index % n_channels, series, period)
+        for index, plane in enumerate(values)
+    ]

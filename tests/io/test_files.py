@@ -2,6 +2,8 @@
 
 import os
 import struct
+import subprocess
+import sys
 from pathlib import PurePath
 
 import imageio.v3 as iio
@@ -76,6 +78,30 @@ def test_a_dicom_file_gives_its_own_slice(draw, tmp_path):
         ]
         (tmp_path / f"{index}.dcm").write_bytes(b"".join(parts))
     assert_array_equal(read_frames(tmp_path / "1.dcm"), slices[1:])
+
+
+def test_without_the_extra_a_png_opens_and_other_files_name_it(write, draw, tmp_path):
+    paths = [write(f"a.{x}", [draw("u2")]) for x in ("tif", "fits", "png", "pgm")]
+    np.savez(tmp_path / "a.npz", draw("u2"))
+    script = """
+import sys
+for name in "astropy imagecodecs imageio netpbmfile tifffile".split():
+    sys.modules[name] = None
+from sklearn_gsm import read_frames
+import sklearn_gsm._command.main
+for path in sys.argv[1:]:
+    try:
+        print(read_frames(path)[0].shape)
+    except ImportError as error:
+        print(error)
+"""
+    paths += [tmp_path / "a.npz", write("b.png", [draw("u1")])]
+    output = subprocess.check_output([sys.executable, "-c", script, *paths], text=True)
+    *errors, shape = output.splitlines()
+    assert shape == "(20, 30)"
+    for path, error in zip(paths[:-1], errors, strict=True):
+        assert path.name in error
+        assert error.endswith('pip install "sklearn-gsm[formats]"')
 
 
 def test_the_header_is_read_without_the_pixels(crops, tmp_path):

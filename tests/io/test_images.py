@@ -33,6 +33,19 @@ def test_a_pillow_image_declares_its_alpha(draw):
     assert_array_equal(read_channels(values, "It"), channels)
 
 
+@pytest.mark.parametrize("n_channels", [2, 4])
+def test_an_arrays_last_channel_is_alpha_only_if_it_is_constant(draw, n_channels):
+    colors = draw("u1", (20, 30, n_channels - 1))
+    lasts = {
+        "opaque": np.full((20, 30), 255),
+        "mask": np.tri(20, 30),
+        "blank": np.zeros((20, 30)),
+    }
+    for name, last in lasts.items():
+        description = describe(np.dstack([colors, last]), "It")
+        assert description.n_channels == n_channels - (name == "opaque")
+
+
 def test_only_the_chosen_channel_needs_values():
     image = np.full((5, 6, 2), [7, np.nan])
     assert_array_equal(read_luminance(image, "It", channel=0), image[..., 0])

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from sklearn_gsm import read_frames
+from sklearn_gsm._io.files import open_image
 from sklearn_gsm._io.images import describe, read_channels
 
 
@@ -138,3 +139,45 @@ def test_a_stack_that_is_cut_short_is_refused(draw, tmp_path, options):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
     with pytest.raises(OSError, match=r"a\.tif.*cut short"):
         read_frames(path)
+
+
+def places(path):
+    with open_image(path, "It") as contents:
+        return [(frame.series, frame.channel) for frame in contents.frames]
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"ome": True}], ids=str)
+def test_the_metadata_says_which_pages_are_channels(draw, tmp_path, options):
+    path, values = tmp_path / "a.tif", draw("u2", (3, 2, 20, 30))
+    tifffile.imwrite(path, values, metadata={"axes": "ZCYX"}, **options)
+    assert places(path) == [(0, 0), (0, 1)] * 3
+
+
+def test_one_file_of_an_ome_set_has_its_own_channels(draw, tmp_path):
+    blocks = "".join(
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="2">'
+        f'<UUID FileName="{t}.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(3)
+    )
+    pixels = (
+        'DimensionOrder="XYCZT" SizeX="30" SizeY="20" SizeC="2" SizeZ="1" SizeT="3"'
+    )
+    xml = f"<Image><Pixels {pixels}>{blocks}</Pixels></Image>"
+    xml = f'<OME UUID="urn:uuid:1">{xml}</OME>'
+    path, values = tmp_path / "1.tif", draw("u2", (2, 20, 30))
+    tifffile.imwrite(path, values, description=xml, metadata=None)
+    assert places(path) == [(0, 0), (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mark"), [("u1", "0"), ("i2", "-9999"), ("f4", "-3.4028234663852886e+38")]
+)
+def test_a_no_data_value_is_masked_in_each_sample(tmp_path, dtype, mark):
+    path, values = tmp_path / "a.tif", np.ones((5, 6, 3), dtype)
+    values[2, 3, 1] = float(mark)
+    tifffile.imwrite(path, values, photometric="rgb", extratags=[(42113, "s", 0, mark)])
+    [frame] = read_frames(path)
+    assert_array_equal(frame.data, values, strict=True)
+    assert np.argwhere(frame.mask).tolist() == [[2, 3, 1]]
+    with pytest.raises(ValueError, match="no data"):
+        read_channels(path, "It")

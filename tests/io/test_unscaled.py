@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from sklearn_gsm import read_frames
+from sklearn_gsm._io.files import open_image
 from sklearn_gsm._io.images import read_channels
 
 
@@ -77,3 +78,14 @@ def test_a_pillow_image_of_a_fits_file_can_be_read_twice(draw, tmp_path):
     with Image.open(tmp_path / "a.fits") as image:
         for _ in range(2):
             assert_array_equal(read_channels(image, "It"), [values])
+
+
+@pytest.mark.parametrize(
+    ("cards", "channels"),
+    [({}, [0, 1, 2]), ({"BAYERPAT": "RGGB"}, [0, 1, 2]), ({"CTYPE3": "TIME"}, [0] * 3)],
+)
+def test_a_cube_of_three_planes_is_in_colour(draw, tmp_path, cards, channels):
+    fits.writeto(tmp_path / "a.fits", draw("f4", (3, 20, 30)), fits.Header(cards))
+    with open_image(tmp_path / "a.fits", "It") as contents:
+        places = [(frame.channel, frame.mosaic) for frame in contents.frames]
+    assert places == [(channel, 1) for channel in channels]

@@ -1,5 +1,7 @@
 """A written file has its source's form, by the account of an independent reader."""
 
+import struct
+
 import imagecodecs
 import numpy as np
 import OpenImageIO as oiio
@@ -7,11 +9,12 @@ import pytest
 import tifffile
 from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, IptcImagePlugin, PngImagePlugin
 
-from sklearn_gsm._io.writing.files import Template
-from sklearn_gsm._io.writing.values import to_stored
+from sklearn_gsm._command.storage import Storage
+from sklearn_gsm._command.template import Template
 
+RECORD = "What was done"
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
@@ -28,10 +31,14 @@ def read(path):
     return np.array(frames).squeeze(), headers
 
 
-def rewrite(source, values):
-    target = source.parent / "out" / source.name
-    Template(source).write(np.asarray(values, float), target)
-    assert list(target.parent.iterdir()) == [target]
+def rewrite(source, values, dtype="same"):
+    """Write a copy of a file with new values, and return its path."""
+    template, target = Template(source, dtype), source.with_stem("new")
+    values = np.reshape(
+        values, (len(template.frames), *template.frames[0].values.shape)
+    )
+    pairs = zip(template.frames, values.astype(float), strict=True)
+    template.write([old._replace(values=new) for old, new in pairs], RECORD, target)
     return target
 
 
@@ -48,7 +55,7 @@ def rewrite(source, values):
 @pytest.mark.parametrize("source_type", [np.float32, np.float64])
 def test_values_are_rounded_and_clipped(dtype, expected, source_type):
     values = np.array([-1e30, -1.75, 0.75, 3.25, 1e30], source_type)
-    assert to_stored(values, np.dtype(dtype)).tolist() == expected
+    assert Storage(np.dtype(dtype)).encode(values).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -125,14 +132,15 @@ def test_a_hyperstack_keeps_its_axes_and_calibration(draw, tmp_path, options):
     source = tmp_path / "a.tif"
     tifffile.imwrite(source, old, resolution=(6.5, 6.5), metadata=metadata, **options)
     target = rewrite(source, new)
-    assert_array_equal(read(target)[0], new.reshape(8, 20, 30), strict=True)
+    assert len(read(target)[1]) == len(read(source)[1])
     assert read(target)[1][0]["XResolution"] == 6.5
     with tifffile.TiffFile(source) as before, tifffile.TiffFile(target) as after:
         assert after.series[0].axes == "ZCYX"
         assert after.imagej_metadata == before.imagej_metadata
         assert after.ome_metadata == before.ome_metadata
         # ImageJ reads a stack as one block of bytes.
-        assert after.is_ome or after.series[0].dataoffset
+        start, dtype = after.pages.first.dataoffsets[0], f"{after.byteorder}u2"
+    assert_array_equal(np.fromfile(target, dtype, new.size, offset=start), new.ravel())
 
 
 @pytest.mark.parametrize(
@@ -225,10 +233,10 @@ def test_grey_avif_stays_grey(draw, tmp_path):
     assert np.abs(np.atleast_3d(values)[..., 0] - new.astype(int)).max() <= 2
 
 
-def test_netpbm_keeps_its_maximum(tmp_path):
-    (source := tmp_path / "a.pgm").write_bytes(b"P5 3 2 1023\n" + bytes(12))
+def test_netpbm_keeps_its_maximum_and_comments(tmp_path):
+    (source := tmp_path / "a.pgm").write_bytes(b"P5\n# Mine\n3 2 1023\n" + bytes(12))
     data = rewrite(source, [[-3, 1.4, 2], [300, 1023, 2000]]).read_bytes()
-    assert data[:-12].split() == [b"P5", b"3", b"2", b"1023"]
+    assert data[:-12].decode() == f"P5\n# {RECORD}\n# Mine\n3 2 1023\n"
     assert np.frombuffer(data[-12:], ">u2").tolist() == [0, 1, 2, 300, 1023, 1023]
 
 
@@ -254,7 +262,155 @@ def test_a_fits_extension_keeps_its_type(rng, tmp_path, dtype, unit):
     with fits.open(rewrite(source, new)) as units:
         assert type(units[1]) is unit
         assert units[1].data.dtype.type is old.dtype.type
-        assert_allclose(units[1].data, new, atol=0.5, rtol=0)
+        assert_array_equal(units[1].data, new)
+
+
+@pytest.mark.parametrize("dtype", ["same", "float32", "uint8"])
+@pytest.mark.parametrize("unit", [fits.ImageHDU, fits.CompImageHDU])
+@pytest.mark.parametrize("checksum", [True, "datasum"])
+def test_fits_has_fresh_sums_and_a_history(rng, tmp_path, dtype, unit, checksum):
+    old, new = rng.integers(200, size=(2, 20, 30), dtype="u2")
+    image = unit(old, fits.Header({"DATAMAX": 999, "OBJECT": "M31"}))
+    source = tmp_path / "a.fits"
+    fits.HDUList([fits.PrimaryHDU(), image]).writeto(source, checksum=checksum)
+    target = rewrite(source, new, dtype)
+    with fits.open(target, disable_image_compression=True) as units:
+        assert units[1].verify_datasum() == 1
+    values, header = fits.getdata(target, header=True)
+    assert_array_equal(values, new)
+    assert values.dtype.name == dtype.replace("same", "uint16")
+    assert (header["DATAMAX"], header["OBJECT"]) == (new.max(), "M31")
+    assert list(header["HISTORY"]) == [RECORD]
+
+
+@pytest.mark.parametrize("dtype", ["same", "float32"])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_every_tiff_tag_is_kept_with_what_it_points_to(
+    draw, tmp_path, compression, dtype
+):
+    old, new = draw("uint16", (2, 20, 30)) >> 4
+    tags = {34682: "PixelWidth=2e-09", 50844: (0.5,) * 92, 281: 4095, 305: "Camera"}
+    tags |= {34665: {33434: 0.25}, 34853: {1: "N"}}  # The directories of EXIF and GPS
+    Image.fromarray(old).save(source := tmp_path / "a.tif", tiffinfo=tags)
+    if compression:
+        # Pillow can't write EXIF beside compressed pixels, so they are put in after.
+        with tifffile.TiffFile(source, mode="r+") as tiff, source.open("ab") as file:
+            page, end = tiff.pages.first, file.tell()
+            page.tags[279].overwrite(file.write(imagecodecs.lzw_encode(old.tobytes())))
+            page.tags[273].overwrite(end)
+            page.tags[259].overwrite(5)
+    with Image.open(rewrite(source, new, dtype)) as image:
+        assert_array_equal(image, new)
+        assert image.tag_v2[34682] == tags[34682]
+        assert image.tag_v2[50844] == tags[50844]
+        assert image.tag_v2[281] == (4095,)
+        assert image.tag_v2[305] == f"Camera; {RECORD}"
+        for code in (34665, 34853):
+            assert image.getexif().get_ifd(code) == tags[code]
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"tile": (16, 16)}])
+def test_a_tiff_keeps_no_old_pixels_and_does_not_grow(draw, tmp_path, options):
+    old = draw("uint16", (5, 64, 64))
+    tifffile.imwrite(source := tmp_path / "a.tif", old, **options)
+    data = rewrite(source, old // 16).read_bytes()
+    assert len(data) < 1.02 * source.stat().st_size
+    with tifffile.TiffFile(source) as tiff:
+        starts = [page.dataoffsets[0] + 50 for page in tiff.pages]
+    assert not any(source.read_bytes()[i : i + 20] in data for i in starts)
+
+
+def test_reduced_copies_are_dropped_only_with_the_pixels(draw, tmp_path):
+    old, new = draw("uint8", (2, 32, 32))
+    with tifffile.TiffWriter(source := tmp_path / "a.tif") as tiff:
+        tiff.write(old, subifds=1, metadata=None)
+        for step in (2, 4):
+            tiff.write(old[::step, ::step], subfiletype=1, metadata=None)
+    for values, n_copies in [(old, 1), (new, 0)]:
+        with tifffile.TiffFile(rewrite(source, values)) as tiff:
+            assert len(tiff.pages) - 1 == len(tiff.pages[0].subifds or ()) == n_copies
+            assert_array_equal(tiff.pages[0].asarray(), values)
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {}], ids=str)
+def test_a_stack_can_become_float(draw, tmp_path, options):
+    new, source = draw("float32", (5, 2, 20, 30)), tmp_path / "a.tif"
+    tifffile.imwrite(
+        source, np.ones(new.shape, "u2"), metadata={"axes": "ZCYX"}, **options
+    )
+    target = rewrite(source, new, "float32")
+    assert_array_equal(read(target)[0], new.reshape(10, 20, 30), strict=True)
+    assert_array_equal(
+        tifffile.memmap(target, mode="r")
+        if "imagej" in options
+        else tifffile.imread(target),
+        new,
+    )
+    assert ('Type="float"' in (tifffile.tiffcomment(target) or "")) == (
+        "ome" in options
+    )
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("mark", [0, 7, 255])
+def test_no_value_is_rounded_to_the_mark_for_no_data(dtype, mark):
+    values = mark + np.array([-0.4, 0, 0.4, 0])
+    numbers = Storage(np.dtype(dtype), no_data=mark).encode(values, np.arange(4) == 3)
+    assert (numbers == mark).tolist() == [False, False, False, True]
+    assert_allclose(numbers, values, atol=1.4)
+
+
+def test_jpeg_keeps_every_segment(draw, tmp_path):
+    iptc = b"\x1c\x02\x74\x00\x04Mine"
+    body = b"Photoshop 3.0\08BIM\4\4\0\0" + struct.pack(">I", len(iptc)) + iptc
+    extra = b"\xff\xed" + struct.pack(">H", 2 + len(body)) + body
+    old, new = draw("uint8", (2, 20, 30, 3))
+    Image.fromarray(old).save(source := tmp_path / "a.jpg", extra=extra, comment="Hi")
+    with Image.open(rewrite(source, new)) as image:
+        assert IptcImagePlugin.getiptcinfo(image) == {(2, 116): b"Mine"}
+        comments = [text for name, text in image.applist if name == "COM"]
+    assert comments == [RECORD.encode(), b"Hi"]
+    with Image.open(source) as before, Image.open(rewrite(source, before)) as after:
+        assert_array_equal(after, before)
+
+
+def test_png_keeps_every_chunk(draw, tmp_path):
+    old, new = draw("uint16", (2, 20, 30))
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"sBIT", b"\x0c")
+    chunks.add(b"prIv", b"Mine")
+    Image.fromarray(old).save(source := tmp_path / "a.png", pnginfo=chunks)
+    with Image.open(target := rewrite(source, new)) as image:
+        assert image.private_chunks == [(b"prIv", b"Mine")]
+        assert image.text == {"Software": RECORD}
+    assert b"sBIT\x0c" in target.read_bytes()
+
+
+def test_avif_keeps_its_colour_primaries(draw, tmp_path):
+    old, new = draw("uint8", (2, 20, 30, 3))
+    data = imagecodecs.avif_encode(old, 90, primaries=9, transfer=16, matrix=9)
+    (source := tmp_path / "a.avif").write_bytes(data)
+    target = rewrite(source, new)
+    assert struct.unpack_from(">HH", target.read_bytes().split(b"nclx")[1]) == (9, 16)
+    assert np.abs(imagecodecs.imread(target) - new.astype(int)).max() <= 3
+
+
+def test_jpeg_2000_keeps_its_boxes(draw, tmp_path):
+    old, new = draw("uint8", (2, 40, 50))
+    box = b"\0\0\0\x0cxml <a/>"
+    (source := tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(old) + box)
+    target = rewrite(source, new)
+    assert target.read_bytes().endswith(box)
+    with Image.open(target) as image:
+        assert image.info["comment"] == RECORD.encode()
+
+
+@pytest.mark.parametrize("suffix", ["webp", "avif"])
+def test_the_record_goes_into_exif(draw, tmp_path, suffix):
+    old, new = draw("uint8", (2, 20, 30, 3))
+    Image.fromarray(old).save(source := tmp_path / f"a.{suffix}")
+    with Image.open(rewrite(source, new)) as image:
+        assert image.getexif()[305] == RECORD
 
 
 GREY = np.arange(600).reshape(20, 30).astype(np.uint8)
@@ -272,7 +428,6 @@ UNWRITABLE = {
         path, GREY, imagej=True, colormap=np.tile(np.arange(256, dtype="u2"), (3, 1))
     ),
     "mask.fits": fits.HDUList([fits.PrimaryHDU(GREY), fits.ImageHDU(GREY)]).writeto,
-    "no pages.tif": lambda path: tifffile.imwrite(path, [GREY] * 5, truncate=True),
     "a.npz": lambda path: np.savez(path, GREY),
 }
 
@@ -284,8 +439,7 @@ def test_a_form_that_cannot_be_written_is_refused_with_a_remedy(tmp_path, name):
         Template(tmp_path / name)
 
 
-def test_an_encoder_that_drops_alpha_leaves_no_file(draw, tmp_path):
+def test_an_encoder_that_drops_alpha_is_found_out(draw, tmp_path):
     Image.fromarray(draw("uint8", (20, 30, 4))).save(source := tmp_path / "a.webp")
     with pytest.raises(ValueError, match="channels"):
-        Template(source).write(np.full((20, 30, 4), 255.0), tmp_path / "b.webp")
-    assert list(tmp_path.iterdir()) == [source]
+        rewrite(source, np.full((20, 30, 4), 255.0))

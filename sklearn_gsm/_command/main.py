@@ -1,8 +1,4 @@
-"""The ``gsm-restore`` command, which denoises or deblurs image files into a folder.
-
-``_io/writing`` decides where each output goes and writes it. This file has the
-arguments, the loop over the files and what is printed.
-"""
+"""The command's arguments, its loop over the files, and what it prints."""
 
 import argparse
 import io
@@ -11,26 +7,29 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from sklearn.base import clone
 from tqdm import tqdm
 
-from .._io.images import image_name
-from .._io.writing.destinations import plan_outputs
-from .._io.writing.files import Template
-from .._utils.types import Array
-from .deconvolver import GSMDeconvolver
-from .denoiser import GSMDenoiser
-from .noise.model import NoiseModel
+from .._restoration.deconvolver import GSMDeconvolver
+from .._restoration.denoiser import GSMDenoiser
+from .._restoration.noise.model import NoiseModel
+from .destinations import plan_outputs, prepare_folders
+from .job import Job, Model
 
-Model = GSMDenoiser | GSMDeconvolver
-
+_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 _INTERRUPTED = 130  # By the shells' convention, this is the status after Ctrl-C.
 _MAX_IGNORED_SHOWN = 3  # A few names show what kind of file was passed over.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to go on.", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     parser = _make_parser()
     options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -49,14 +48,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(f"Not named as images: {names}" + f" and {more} more" * (more > 0))
         if not pairs:
             raise ValueError("The input folders hold no image files.")
-        options.output.mkdir(parents=True, exist_ok=True)
-    except (OSError, ValueError) as error:
+        prepare_folders(options.output, [target for _, target in pairs])
+    except (ImportError, OSError, ValueError) as error:
         parser.error(str(error))
-    try:
-        failed = _restore_all(model, pairs, options.overwrite)
-    except KeyboardInterrupt:
-        print("Interrupted. Run the same command to go on.", file=sys.stderr)
-        return _INTERRUPTED
+    job = Job(model, options.dtype, options.fill)
+    failed = _restore_all(job, pairs, options.overwrite)
     if failed:
         heading = f"{len(failed)} of {len(pairs)} files failed:"
         print(heading, *failed, sep="\n  ", file=sys.stderr)
@@ -67,7 +63,7 @@ def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gsm-restore",
         description="Denoise image files, or undo a known blur. Each output has the "
-        "name, format and bit depth of its input, and no input is ever overwritten.",
+        "name, format and metadata of its input, and no input is ever overwritten.",
         epilog="The exit status is 1 if any file failed, and 2 if nothing was tried.",
     )
     parser.add_argument(
@@ -99,6 +95,36 @@ def _make_parser() -> argparse.ArgumentParser:
         "3,10,30 gives one for each channel (default: estimate each file's noise)",
     )
     parser.add_argument(
+        "--gain",
+        type=_numbers,
+        help="for a calibrated camera, how much one photon raises the stored value",
+    )
+    parser.add_argument(
+        "--read-noise",
+        type=_numbers,
+        metavar="SIGMA",
+        help="with --gain, the standard deviation of the stored values in the dark "
+        "(default: 0)",
+    )
+    parser.add_argument(
+        "--offset",
+        type=_numbers,
+        help="with --gain, the mean of the stored values in the dark (default: 0)",
+    )
+    parser.add_argument(
+        "--dtype",
+        choices=["auto", "same", *_TYPES],
+        default="auto",
+        metavar="TYPE",
+        help=f"the type of the output's values: same, {', '.join(_TYPES)} (default: "
+        "the input's, or float32 where rounding would lose much of the result)",
+    )
+    parser.add_argument(
+        "--fill",
+        action="store_true",
+        help="fill in the pixels that a file marks as no data (default: keep them)",
+    )
+    parser.add_argument(
         "--method",
         choices=["patch", "wavelet"],
         default="patch",
@@ -121,11 +147,31 @@ def _make_parser() -> argparse.ArgumentParser:
 
 
 def _make_model(options: argparse.Namespace) -> Model:
+    noise = _camera_noise(options)
+    shared = {"sigma": options.sigma, "noise": noise, "n_jobs": options.jobs}
     if options.psf is None:
-        return GSMDenoiser(options.sigma, options.method, n_jobs=options.jobs)
+        return GSMDenoiser(method=options.method, **shared)
     if options.method != "patch":
         raise ValueError("--psf needs --method patch.")
-    return GSMDeconvolver(options.psf, options.sigma, n_jobs=options.jobs)
+    return GSMDeconvolver(options.psf, **shared)
+
+
+def _camera_noise(options: argparse.Namespace) -> NoiseModel | None:
+    """Return the noise of a calibrated camera, if the options describe one."""
+    gain, read_noise, offset = options.gain, options.read_noise, options.offset
+    if gain is None:
+        if read_noise or offset:
+            raise ValueError("--read-noise and --offset need --gain.")
+        return None
+    if options.sigma is not None:
+        raise ValueError("--sigma can't be given with --gain. Use --read-noise.")
+    try:
+        return NoiseModel.poisson_gaussian(gain, read_noise or 0, offset or 0)
+    except ValueError as error:
+        raise ValueError(
+            "--gain must be positive and --read-noise not negative. They and --offset "
+            "must be finite, with one value or one for each channel."
+        ) from error
 
 
 def _path(text: str) -> Path:
@@ -143,37 +189,21 @@ def _numbers(text: str) -> list[float]:
 
 
 def _restore_all(
-    model: Model, pairs: Sequence[tuple[Path, Path]], overwrite: bool
+    job: Job, pairs: Sequence[tuple[Path, Path]], overwrite: bool
 ) -> list[Path]:
     """Restore each source to its target, and return the sources that failed."""
     failed = []
     with tqdm(pairs, unit="file") as bar:
         for source, target in bar:
             try:
-                bar.write(f"{source}: {_restore(model, source, target, overwrite)}")
+                if not overwrite and source.is_file() and target.is_file():
+                    line = f"skipped, since {target} exists. --overwrite replaces it."
+                else:
+                    line = job.restore_file(source, target)
+                bar.write(f"{source}: {line}")
             except Exception as error:  # No fault of one file may stop the others.
-                is_explained = isinstance(error, OSError | ValueError)
+                is_explained = isinstance(error, ImportError | OSError | ValueError)
                 reason = str(error) if is_explained else repr(error)
-                reason = reason.replace(image_name(source, 0), "It")
                 bar.write(f"{source}: failed. {reason}", file=sys.stderr)
                 failed.append(source)
     return failed
-
-
-def _restore(model: Model, source: Path, target: Path, overwrite: bool) -> str:
-    """Restore one file, and return what to print about it."""
-    if not overwrite and source.is_file() and target.is_file():
-        return f"skipped, since {target} exists. --overwrite replaces it."
-    template = Template(source)
-    restored, noise = _transform(model, source)
-    template.write(restored, target)
-    return noise
-
-
-def _transform(model: Model, source: Path) -> tuple[Array, str]:
-    """Return a file's restored values, and one line on the noise that was removed."""
-    if model.sigma is not None:
-        given = NoiseModel(np.square(model.sigma))
-        return model.transform([source])[0], f"{given}, as given"
-    [noise] = model.estimate_noise([source])
-    return clone(model).set_params(noise=noise).transform([source])[0], str(noise)

@@ -1,6 +1,8 @@
 """``gsm-restore`` denoises files into a folder, and never harms what is there."""
 
 import os
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,8 +14,8 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
+from gsm_restore import main
 from sklearn_gsm import GSMDeconvolver, GSMDenoiser
-from sklearn_gsm._restoration.command import main
 
 RAMP = np.add.outer(np.linspace(60, 120, 48), np.linspace(0, 70, 64))
 
@@ -162,15 +164,50 @@ def test_an_existing_output_is_replaced_only_on_request(save, capsys):
 
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (OSError, 1)])
 def test_a_write_that_is_cut_short_leaves_no_trace(save, monkeypatch, error, status):
-    def write_half(image, path, **options):
-        path.write_bytes(b"half")
+    def write_half(path, data):
+        path.write_text("half")
         raise error
 
     save("in/a.jpg", "out/a.jpg")
     before = files()
-    monkeypatch.setattr(Image.Image, "save", write_half)
+    monkeypatch.setattr(Path, "write_bytes", write_half)
     assert run("in -o out --overwrite") == status
     assert files() == before
+
+
+def test_the_next_run_clears_up_after_a_killed_one(save, monkeypatch):
+    save("a.png", "b.png")
+    with monkeypatch.context() as killed:
+        killed.setattr(Path, "replace", lambda *_: None)
+        killed.setattr(Path, "unlink", lambda *_: None)
+        run("a.png b.png -o out --sigma 0")
+    assert [Path(name).suffix for name in files("out")] == [".partial"] * 2
+    run("a.png -o out --sigma 0")
+    assert len(files("out")) == 2  # Another command may still be writing b.png.
+    run("b.png -o out --sigma 0")
+    assert set(files("out")) == {"a.png", "b.png"}
+
+
+def test_a_folder_that_cannot_be_written_is_refused_at_once(save, monkeypatch, capsys):
+    def refuse(**_):
+        raise PermissionError(13, "Permission denied")
+
+    save("a.png")
+    # Permissions don't bind the superuser, so the system's answer is imitated.
+    monkeypatch.setattr("sklearn_gsm._command.destinations.TemporaryFile", refuse)
+    with pytest.raises(SystemExit, match="2"):
+        run("a.png -o out")
+    assert "out can't be written to" in capsys.readouterr().err
+
+
+def test_ctrl_c_during_the_imports_prints_nothing():
+    Path("numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    root = str(Path(__file__).parents[2])
+    script = (
+        f"import sys; sys.path.insert(1, {root!r}); import gsm_restore as g; g.main()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"")
 
 
 @pytest.mark.parametrize(
@@ -181,6 +218,10 @@ def test_a_write_that_is_cut_short_leaves_no_trace(save, monkeypatch, error, sta
         ("a.png -o a.png", "exists"),
         ("a.png --output=", "empty"),
         ("empty -o out", "no image"),
+        ("a.png -o out --offset 100", "need --gain"),
+        ("a.png -o out --gain 2 --sigma 1", "--read-noise"),
+        ("a.png -o out --gain 0", "--gain must be positive"),
+        ("a.png -o out --dtype complex", "--dtype"),
     ],
 )
 def test_bad_arguments_are_refused_before_any_work(save, capsys, line, word):

@@ -1,4 +1,4 @@
-"""Which image files a command reads, and where each one's output goes.
+"""Which image files a command reads, and where and how each one's output appears.
 
 Files are compared by their device and inode, so that no link, second spelling or
 case-insensitive name can disguise an input as an output.
@@ -6,8 +6,12 @@ case-insensitive name can disguise an input as an output.
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
+from uuid import uuid4
 
 # In a folder, these mark the images. Going by contents would pass over a damaged image
 # in silence. A few can't be written, and are here so that they are reported.
@@ -15,7 +19,7 @@ _IMAGE_SUFFIXES = {
     *(".apng", ".avif", ".bmp", ".btf", ".dcm", ".dib", ".fit", ".fits", ".fts"),
     *(".gif", ".j2c", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpf", ".jpg", ".jpx"),
     *(".mpo", ".pbm", ".pcx", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".sgi"),
-    *(".tga", ".tf8", ".tif", ".tiff", ".webp"),
+    *(".fz", ".tga", ".tf8", ".tif", ".tiff", ".webp"),
 }
 
 
@@ -53,6 +57,45 @@ def plan_outputs(
         originals += [x for path in inputs if os.path.isdir(path) for x in _walk(path)]
     _refuse_replacing(originals, [target for _, target in pairs])
     return Plan(_without_repeats(pairs), ignored)
+
+
+def prepare_folders(folder: Path, targets: Sequence[Path]) -> None:
+    """Check that the output folder can be written to, and clear up after a killed run.
+
+    The partial files of other targets may belong to a command that is still running.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"{folder} can't be written to: {error.strerror}.") from error
+    stems = set(map(_partial_stem, targets))
+    for parent in {target.parent for target in targets}:
+        for path in parent.glob(".*.partial"):
+            if path.with_suffix("").with_suffix("") in stems:
+                with suppress(OSError):
+                    path.unlink()
+
+
+@contextmanager
+def whole_or_not_at_all(target: Path) -> Iterator[Path]:
+    """Give a ``with`` block a new hidden file, and rename it if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = Path(f"{_partial_stem(target)}.{uuid4().hex}.partial")
+    try:
+        partial.touch()
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())  # A power cut could otherwise leave it empty.
+        partial.replace(target)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _partial_stem(target: Path) -> Path:
+    """Return a hidden path that stands for the target, however long its name is."""
+    return target.with_name(f".{sha256(os.fsencode(target.name)).hexdigest()}")
 
 
 def _walk(folder: Path, excluded: set[object] | None = None) -> Iterator[Path]:

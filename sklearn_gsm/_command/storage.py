@@ -1,0 +1,145 @@
+"""How a file stores values, what rounding to them costs, and what a writer must do."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._io.frames import Frame
+from .._utils.types import Array
+
+# Rounding moves a value by a quarter of a step on average. That is this share of a
+# signal of six steps, so a scene of up to five photons a pixel counts as faint.
+_FAINT = 0.25 / 6
+# On a smooth scene, denoising leaves about this share of the noise.
+_LEAST_NOISE_LEFT = 0.05
+_MAX_CHANGE_OF_FLUX = 0.005
+
+
+class Storage(NamedTuple):
+    """The form of a frame's numbers. Each stands for ``zero + scale * number``.
+
+    ``maximum`` is the greatest number, if that is less than the type allows.
+    ``no_data`` is the number that marks a missing pixel.
+    """
+
+    dtype: np.dtype
+    maximum: int | None = None
+    no_data: float | None = None
+    scale: float = 1
+    zero: float = 0
+
+    def encode(self, values: Array, is_missing: Array | bool = False) -> Array:
+        """Return the nearest numbers. Only a missing pixel may become ``no_data``."""
+        exact = self._in_steps(values)
+        numbers = self._nearest(exact)
+        if self.no_data is None or not np.isfinite(self.no_data):
+            return numbers
+        mark = self._nearest(np.array([self.no_data], float))
+        # GDAL takes floats within a few rounding errors of the mark for the mark.
+        step = 8 * np.abs(np.spacing(mark)) if self.dtype.kind == "f" else 1
+        step = np.maximum(step, np.finfo(np.float32).tiny)
+        below, above = self._nearest(np.float64(mark) + step * np.array([-1.0, 1.0]))
+        is_taken = (np.abs(numbers - np.float64(mark)) < step) & ~np.array(is_missing)
+        goes_up = (below == mark) | ((above != mark) & (exact[is_taken] >= mark))
+        numbers[is_taken] = np.where(goes_up, above, below)
+        if self.dtype.kind != "f":
+            numbers[np.isnan(values)] = mark
+        return numbers
+
+    def loses_much(self, restored: Array, original: Array) -> bool:
+        """Tell whether rounding would spoil a frame, given as its ``channels``.
+
+        It does if it changes the flux. It also does if its error is more than denoising
+        may have left, and large beside the signal. An 8-bit picture is judged as a
+        whole, and runs from black to white. Deeper channels are measurements, each of
+        which may lie on a camera's offset, and may lose flux by clipping at the top.
+        """
+        if self.dtype.kind not in "iu":
+            return False
+        is_picture = self.dtype == np.uint8
+        shape = (1 if is_picture else len(restored), -1)
+        pairs = zip(restored.reshape(shape), original.reshape(shape), strict=True)
+        low, high = self._limits()
+        for new, old in pairs:
+            is_known = ~np.isnan(old)
+            new, old = self._in_steps(new[is_known]), self._in_steps(old[is_known])
+            new = new.clip(low, high if is_picture else None)
+            error = self._nearest(new) - new
+            flux = np.abs(new + self.zero / self.scale).sum()
+            signal = np.abs(new if is_picture else new - np.median(new)).sum()
+            is_faint = np.abs(error).sum() > _FAINT * signal
+            is_coarse = np.linalg.norm(error) > _LEAST_NOISE_LEFT * np.linalg.norm(
+                new - old
+            )
+            if (is_faint and is_coarse) or abs(
+                error.sum()
+            ) > _MAX_CHANGE_OF_FLUX * flux:
+                return True
+        return False
+
+    def holds(self, number: float) -> bool:
+        """Tell whether a number can be stored as it is."""
+        return self.dtype.kind == "f" or self._nearest(np.array([number]))[0] == number
+
+    def _in_steps(self, values: Array) -> Array:
+        return (values.astype(np.float64) - self.zero) / self.scale
+
+    def _limits(self) -> tuple[float, float]:
+        if self.dtype.kind == "f":
+            return float(np.finfo(self.dtype).min), float(np.finfo(self.dtype).max)
+        limits = np.iinfo(self.dtype)
+        # As a float, the largest 64-bit integer rounds up to a value that overflows.
+        high = np.nextafter(float(min(limits.max, self.maximum or limits.max)), 0)
+        return limits.min, high
+
+    def _nearest(self, exact: Array) -> Array:
+        if self.dtype.kind == "b":
+            return exact > 1 / 2
+        clipped = exact.clip(*self._limits())
+        if self.dtype.kind == "f":
+            return clipped.astype(self.dtype)
+        return np.rint(np.nan_to_num(clipped)).astype(self.dtype)
+
+
+class Output(NamedTuple):
+    """A frame's numbers, their form, and whether they differ from the source's."""
+
+    numbers: Array
+    storage: Storage
+    is_new: bool
+
+
+class Writer:
+    """Makes a copy of a file with new pixels, and with a record of what was done.
+
+    A subclass takes the source's bytes, and refuses at once what it can't write. Its
+    errors call the file "It".
+
+    Attributes
+    ----------
+    storages : list of Storage
+        The form of each of the source's frames.
+    is_exact : bool
+        Whether reading a copy gives the very numbers that were written.
+    is_in_set : bool
+        Whether the file is one of several that must all have the same type.
+    """
+
+    is_exact, is_in_set = True, False
+
+    def __init__(self, data: bytes, frames: Sequence[Frame]) -> None:
+        self.data = data
+        self.storages = [Storage(frame.values.dtype) for frame in frames]
+
+    def with_type(self, storage: Storage, dtype: np.dtype) -> Storage:
+        """Return the form of a frame in another type, if the file can hold that."""
+        if dtype != storage.dtype:
+            raise ValueError(
+                f"Its format can't be changed to {dtype}. Convert it to TIFF for that."
+            )
+        return storage
+
+    def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
+        """Return the new file. With ``fill``, the pixels that were missing are not."""
+        raise NotImplementedError

@@ -1,0 +1,121 @@
+"""``Template``, which writes restored frames in the form of the file they came from."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from .._io.files import file_format, open_image
+from .._io.frames import Frame
+from .pictures import PICTURE_WRITERS
+from .storage import Output, Storage, Writer
+
+
+class Template:
+    """An image file and its ``frames``. One that can't be written is refused at once.
+
+    ``dtype`` and ``fill`` are the command's options. Errors call the file "It", so the
+    caller must say which file it is.
+    """
+
+    def __init__(self, source: Path, dtype: str = "auto", fill: bool = False) -> None:
+        with open_image(source, "It") as contents:
+            self.frames = list(contents.frames)
+        self._dtype, self._fill = dtype, fill
+        self._writer = writer = _make_writer(source, self.frames)
+        self._storages = [
+            x if dtype in ("auto", "same") else writer.with_type(x, np.dtype(dtype))
+            for x in writer.storages
+        ]
+
+    def write(self, restored: Sequence[Frame], record: str, path: Path) -> bool:
+        """Write frames of floats, and tell whether rounding had to be avoided."""
+        is_auto = self._dtype == "auto"
+        storages = self._spare_rounding(restored) if is_auto else self._storages
+        outputs = [
+            self._output(*arguments)
+            for arguments in zip(
+                self.frames, restored, self._writer.storages, storages, strict=True
+            )
+        ]
+        path.write_bytes(self._writer.encode(outputs, record, self._fill))
+        self._check(path, outputs)
+        return storages != self._storages
+
+    def _spare_rounding(self, restored: Sequence[Frame]) -> list[Storage]:
+        """Return each frame's form, with float32 for images that rounding spoils."""
+        pairs = list(zip(self.frames, self._storages, strict=True))
+        spoiled = {
+            old.series
+            for (old, storage), new in zip(pairs, restored, strict=True)
+            if storage.loses_much(new.channels, old.with_nan().channels)
+        }
+        try:
+            if spoiled and self._writer.is_in_set:
+                raise ValueError("It is in a set, all of which needs --dtype float32.")
+            return [
+                self._writer.with_type(storage, np.dtype("float32"))
+                if frame.series in spoiled
+                else storage
+                for frame, storage in pairs
+            ]
+        except ValueError as error:
+            raise ValueError(
+                f"Rounding to its type would lose much of the result. {error} To round "
+                "it all the same, pass --dtype same."
+            ) from error
+
+    def _output(self, old: Frame, new: Frame, source: Storage, to: Storage) -> Output:
+        """Round a frame. Its missing pixels get back what they held, or are filled."""
+        before, is_missing = np.ma.getdata(old.values), np.isnan(old.with_nan().values)
+        is_filled = is_missing & ~np.isnan(new.values) & self._fill
+        is_kept = is_missing & ~is_filled
+        values = np.where(is_kept, before, new.values)
+        if old.alpha is not None:
+            # In a GeoTIFF file, a transparent pixel would still count as missing.
+            opacity = values[..., old.alpha]
+            opacity[is_filled.any(axis=2) & (opacity == 0)] = opacity.max()
+        if to.dtype.kind != "f" and to.no_data is None and np.isnan(values).any():
+            raise ValueError(
+                f"Its missing pixels can't be marked in {self._dtype}. Pass --fill, or "
+                "another --dtype."
+            )
+        is_same = to == source and np.array_equal(values, before, equal_nan=True)
+        return Output(to.encode(values, is_kept), to, not is_same or is_filled.any())
+
+    def _check(self, path: Path, outputs: Sequence[Output]) -> None:
+        """Read a new file back, since an encoder may quietly drop or alter channels."""
+        with open_image(path, "Its output") as contents:
+            copies = list(contents.frames)
+        old = [(frame.values.shape, frame.alpha) for frame in self.frames]
+        new = [(frame.values.shape, frame.alpha) for frame in copies]
+        are_altered = (
+            x.is_new and not np.array_equal(copy.values, x.numbers, equal_nan=True)
+            for copy, x in zip(copies, outputs, strict=True)
+        )
+        if new != old or (self._writer.is_exact and any(are_altered)):
+            raise ValueError(
+                "Its channels and values can't be written in its own format. Convert "
+                "it to grey or RGB TIFF."
+            )
+
+
+def _make_writer(source: Path, frames: Sequence[Frame]) -> Writer:
+    """Return the writer of a file's format. Two of them need optional libraries."""
+    data = source.read_bytes()
+    name = file_format(BytesIO(data))
+    if name == "TIFF":
+        from .tiff import TiffWriter
+
+        return TiffWriter(data, frames)
+    if name == "FITS":
+        from .fits import FitsWriter
+
+        return FitsWriter(data, frames)
+    if name not in PICTURE_WRITERS:
+        raise ValueError(
+            f"Its format, {name or source.suffix}, can't be written faithfully. "
+            "Convert it to TIFF or PNG."
+        )
+    return PICTURE_WRITERS[name](data, frames)

@@ -1,0 +1,349 @@
+"""The writer of TIFF files.
+
+Tags may point to records anywhere in the file, as those of EXIF and of many microscopes
+do. So a copy keeps every byte of the source in its place, apart from the old pixels and
+the pages' directories of tags. tifffile encodes the new pixels, in a file of their own,
+from which they are taken with the tags that describe their coding.
+
+Reduced copies of a page would still show the noise, and are left out. A page with a
+palette or in YCbCr is written as the RGB that it was read as.
+"""
+
+import re
+import struct
+from collections.abc import Iterable, Sequence
+from io import BytesIO
+from itertools import accumulate, islice
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+from tifffile import (
+    COMPRESSION,
+    DATATYPE,
+    PHOTOMETRIC,
+    PREDICTOR,
+    TIFF,
+    TiffFile,
+    TiffPage,
+    TiffPageSeries,
+)
+
+from .._io.frames import Frame
+from .._io.tiff import count_frames, needs_conversion, no_data_value, picture_runs
+from .._utils.types import Array
+from .storage import Output, Storage, Writer
+
+# A page's changed tags, by name. Each has its type, count and bytes, or None to go.
+Changes = dict[str, tuple[int, int, bytes] | None]
+
+# tifffile's kinds of series whose pixels nothing but the standard tags describes.
+_PLAIN_KINDS = {"generic", "imagej", "shaped"}
+# These tags say how and where the pixels are stored.
+_CODING = (
+    *("BitsPerSample", "SamplesPerPixel", "SampleFormat", "PhotometricInterpretation"),
+    *("PlanarConfiguration", "FillOrder", "Compression", "Predictor", "T4Options"),
+    *("T6Options", "JPEGTables", "JPEGInterchangeFormat", "YCbCrSubSampling"),
+    *("RowsPerStrip", "StripOffsets", "StripByteCounts", "TileByteCounts"),
+)
+# A source with any other compression is written with Deflate, which loses nothing.
+_LOSSLESS = {
+    COMPRESSION[name]
+    for name in ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD")
+}
+_OME_TYPES = {"float32": "float", "float64": "double"}  # The others have NumPy's names.
+
+
+class TiffWriter(Writer):
+    """Replaces the pixels of pages, and adds the record to the tag ``Software``."""
+
+    def __init__(self, data: bytes, frames: Sequence[Frame]) -> None:
+        self.data, self._runs = data, picture_runs(BytesIO(data))
+        self._tiff = self._runs[0].keyframe.parent
+        first = self._tiff.pages.first
+        self._ome = first.description if first.is_ome else ""
+        self._series = [frame.series for frame in frames]
+        self.is_in_set = _is_in_set(self._ome)
+        for run in self._runs:
+            _check_run(run)
+        pages = [run.keyframe for run in self._runs for _ in range(count_frames(run))]
+        self.storages = list(map(_storage, pages, frames))
+
+    def with_type(self, storage: Storage, dtype: np.dtype) -> Storage:
+        if dtype == storage.dtype:
+            return storage
+        new, first = Storage(dtype, no_data=storage.no_data), self._tiff.pages.first
+        is_grey = first.samplesperpixel == 1
+        fits_imagej = is_grey and dtype.name in ("uint8", "uint16", "int16", "float32")
+        if first.is_micromanager or (first.is_imagej and not fits_imagej):
+            program = "Micro-Manager" if first.is_micromanager else "ImageJ"
+            raise ValueError(
+                f"{program} couldn't read it as {dtype}. Save it as OME-TIFF for that."
+            )
+        if storage.no_data is not None and not new.holds(storage.no_data):
+            raise ValueError(f"{dtype} can't hold its no-data value, {new.no_data:g}.")
+        return new
+
+    def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
+        remaining = iter(outputs)
+        parts = [
+            (run, list(islice(remaining, count_frames(run)))) for run in self._runs
+        ]
+        renewed = [(run, part) for run, part in parts if any(x.is_new for x in part)]
+        pages = [page.aspage() for page in self._tiff.pages]
+        # A first page may be a thumbnail, but it holds the metadata of the whole file.
+        stale = [
+            x for x in pages[1:] if renewed and (x.is_reduced or (fill and x.is_mask))
+        ]
+        levels = [
+            x for run, _ in renewed for page in run for x in _levels(page.aspage())
+        ]
+        blocks = [block for run, _ in renewed for block in _blocks_of_run(run)]
+        copy = _Copy(self._tiff, self.data, blocks + _blocks(stale + levels))
+        changes: dict[int, Changes] = {page.offset: {} for page in pages}
+        for run, part in renewed:
+            changes |= _replace_pixels(copy, run, part)
+        first = pages[0]
+        if self._ome and [x.storage for x in outputs] != self.storages:
+            types = dict(
+                zip(self._series, (x.storage.dtype for x in outputs), strict=True)
+            )
+            text = _retype_ome(self._ome, list(types.values()))
+            changes[first.offset]["ImageDescription"] = _text(text.encode())
+        # tifffile knows MetaSeries files by that one word in their Software.
+        name = "ProcessingSoftware" if first.is_metaseries else "Software"
+        earlier = first.tags[name].astuple()[3] if name in first.tags else b""
+        texts = filter(None, [earlier.rstrip(b"\0"), record.encode()])
+        changes[first.offset][name] = _text(b"; ".join(texts))
+        for page in stale:
+            del changes[page.offset]
+        return copy.with_directories(changes)
+
+
+class _Copy:
+    """The bytes of a TIFF file, in which the blocks of old pixels are free again.
+
+    A block is given by its offset and its length.
+    """
+
+    def __init__(
+        self, tiff: TiffFile, data: bytes, blocks: Iterable[tuple[int, int]]
+    ) -> None:
+        self.format, self._data = tiff.tiff, bytearray(data)
+        gaps: list[list[int]] = []
+        for start, length in sorted(x for x in blocks if x[1]):
+            if not gaps or start > gaps[-1][1]:
+                gaps.append([start, start])
+            gaps[-1][1] = min(max(gaps[-1][1], start + length), len(data))
+        for start, stop in gaps:
+            self._data[start:stop] = bytes(stop - start)
+        if gaps and gaps[-1][1] == len(data):
+            del self._data[gaps.pop()[0] :]
+        # The last gap is empty, and stands for the end of the file.
+        self._starts, self._stops = np.array([*gaps, [0, 0]]).T
+        # A cloud-optimized GeoTIFF begins by promising an order that the copy lacks.
+        promise = re.match(rb"(?s).{8,16}(GDAL_STRUCTURAL_METADATA)", data)
+        if promise:
+            self._data[slice(*promise.span(1))] = bytes(len(promise[1]))
+
+    def put(self, block: bytes) -> int:
+        """Store a block in the first gap that holds it, and return its offset."""
+        fits = self._stops - self._starts >= len(block)
+        if not fits.any():
+            return self._append(block)
+        start = int(self._starts[fits.argmax()])
+        self._data[start : start + len(block)] = block
+        self._starts[fits.argmax()] += len(block)
+        return start
+
+    def with_directories(self, changes: dict[int, Changes]) -> bytes:
+        """Return the file with only the pages whose directories have these offsets."""
+        form, following = self.format, 0
+        for offset in reversed(changes):
+            [n_tags] = struct.unpack_from(form.tagnoformat, self._data, offset)
+            start = offset + form.tagnosize
+            table = self._data[start : start + n_tags * form.tagsize]
+            changed = {TIFF.TAGS[name]: tag for name, tag in changes[offset].items()}
+            entries = struct.iter_unpack(form.tagheaderformat, table)
+            tags = [entry for entry in entries if entry[0] not in changed]
+            tags += [self._entry(code, *tag) for code, tag in changed.items() if tag]
+            tags.sort(key=lambda entry: entry[0])
+            directory = struct.pack(form.tagnoformat, len(tags))
+            directory += b"".join(struct.pack(form.tagheaderformat, *x) for x in tags)
+            directory += struct.pack(form.offsetformat, following)
+            if len(tags) > n_tags:
+                offset = self._append(directory)
+            self._data[offset : offset + len(directory)] = directory
+            following = offset
+        struct.pack_into(form.offsetformat, self._data, form.offsetsize, following)
+        return bytes(self._data)
+
+    def _entry(self, code: int, kind: int, count: int, value: bytes) -> tuple[Any, ...]:
+        """Return a directory's entry, which holds a short value or points to it."""
+        if len(value) > self.format.offsetsize:
+            value = struct.pack(self.format.offsetformat, self._append(value))
+        return code, kind, count, value
+
+    def _append(self, block: bytes) -> int:
+        self._data += bytes(-len(self._data) % 8) + block  # Readers expect alignment.
+        if len(self._data) >= 256**self.format.offsetsize:
+            raise ValueError("Its output would exceed 4 GB. Save it as BigTIFF.")
+        return len(self._data) - len(block)
+
+
+def _check_run(run: TiffPageSeries) -> None:
+    page, first = run.keyframe, run.keyframe.parent.pages.first
+    if run.kind not in _PLAIN_KINDS or page.is_reduced:
+        raise ValueError(
+            "It is a special kind of TIFF, such as a manufacturer's own, which can't "
+            "be written. Save it as plain TIFF, ImageJ TIFF or OME-TIFF."
+        )
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        # In a micrograph or a map, the indices are the data.
+        is_writable = not (first.is_imagej or first.is_ome or first.is_geotiff)
+    elif page.photometric == PHOTOMETRIC.MINISWHITE:
+        is_writable = page.bitspersample not in range(2, 8)
+    else:
+        is_writable = page.photometric == PHOTOMETRIC.YCBCR
+    if needs_conversion(run) and not is_writable:
+        raise ValueError(
+            f"Its {page.bitspersample}-bit {PHOTOMETRIC(page.photometric).name} values "
+            "can't be recovered from the picture. Save it as grey or RGB."
+        )
+
+
+def _storage(page: TiffPage, frame: Frame) -> Storage:
+    """Describe a frame's numbers. ``MaxSampleValue`` binds them if it did the old."""
+    dtype, is_indexed = frame.values.dtype, page.photometric == PHOTOMETRIC.PALETTE
+    maximum = None if is_indexed else 2 ** int(np.max(page.bitspersample)) - 1
+    stated = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+    if maximum and 0 < np.asarray(frame.values).max() <= stated:
+        maximum = min(maximum, stated)
+    storage, no_data = Storage(dtype, maximum), no_data_value(page)
+    is_possible = no_data is not None and storage.holds(no_data)
+    return storage._replace(no_data=no_data) if is_possible else storage
+
+
+def _is_in_set(ome: str) -> bool:
+    """Tell whether OME's metadata describes other files too, or is in another file."""
+    try:
+        root = ElementTree.fromstring(ome)
+    except ElementTree.ParseError:
+        return False
+    names = {uuid.text for uuid in root.iterfind(".//{*}UUID")}
+    return len(names) > 1 or root.find("{*}BinaryOnly") is not None
+
+
+def _retype_ome(ome: str, dtypes: list[np.dtype]) -> str:
+    """Give OME's images their types, in turn. Any others get the last."""
+    names = [_OME_TYPES.get(dtype.name, dtype.name) for dtype in dtypes]
+
+    def retype(element: re.Match[str]) -> str:
+        name = names.pop(0) if len(names) > 1 else names[0]
+        text = re.sub(r"""\sSignificantBits=["']\d+["']""", "", element[0])
+        return re.sub(r"""(?<=\sType=["'])\w+""", name, text)
+
+    return re.sub(r"<(\w+:)?Pixels\s[^>]*>", retype, ome)
+
+
+def _text(text: bytes) -> tuple[int, int, bytes]:
+    return DATATYPE.ASCII, len(text) + 1, text + b"\0"
+
+
+def _levels(page: TiffPage) -> list[TiffPage]:
+    """Return the reduced copies that hang from a page, as in a pyramid."""
+    return [x.aspage() for x in page.pages or () if x.aspage().is_reduced]
+
+
+def _blocks(pages: Iterable[Any]) -> list[tuple[int, int]]:
+    """Return the offset and the length of each strip or tile of some pages."""
+    pairs = (zip(x.dataoffsets, x.databytecounts, strict=True) for x in pages)
+    return [block for pair in pairs for block in pair]
+
+
+def _blocks_of_run(run: TiffPageSeries) -> list[tuple[int, int]]:
+    """Return a run's blocks. In a long stack, only one page may have a directory."""
+    is_whole = run.dataoffset is not None
+    return [(run.dataoffset, run.nbytes)] if is_whole else _blocks(run)
+
+
+def _replace_pixels(
+    copy: _Copy, run: TiffPageSeries, outputs: Sequence[Output]
+) -> dict[int, Changes]:
+    """Put a run's new pixels into the copy, and return the changes to its tags."""
+    data = _encode_run(run, np.array([x.numbers for x in outputs]))
+    pages = [page.aspage() for page in TiffFile(BytesIO(data)).pages]
+    pieces = [data[start : start + length] for start, length in _blocks(pages)]
+    if run.dataoffset is not None:
+        # ImageJ, and programs that map a file to memory, need pixels to stay in one piece.
+        offsets = accumulate(map(len, pieces), initial=copy.put(b"".join(pieces)))
+    else:
+        offsets = iter(list(map(copy.put, pieces)))
+    changes = {}
+    for old, new in zip(filter(None, run), pages, strict=False):
+        tags = changes[old.offset] = _outdated_tags(old.aspage(), new)
+        for name in _CODING:
+            tags[name] = new.tags[name].astuple()[1:4] if name in new.tags else None
+        name = "TileOffsets" if new.is_tiled else "StripOffsets"
+        places = np.fromiter(offsets, copy.format.offsetformat, len(new.dataoffsets))
+        kind = DATATYPE.LONG8 if places.itemsize == 8 else DATATYPE.LONG
+        tags[name] = kind, len(places), places.tobytes()
+    return changes
+
+
+def _outdated_tags(old: TiffPage, new: TiffPage) -> Changes:
+    """Return the changes to the tags that would still describe the old pixels."""
+    changes: Changes = {"ImageSourceData": None}  # These are Photoshop's layers.
+    if _levels(old):
+        changes["SubIFDs"] = None
+    if old.photometric == PHOTOMETRIC.PALETTE:
+        changes["ColorMap"] = None
+        if old.is_shaped:
+            changes["ImageDescription"] = None
+    if old.dtype != new.dtype:
+        changes |= dict.fromkeys(["SMinSampleValue", "SMaxSampleValue"])
+    if old.is_gdal:
+        statistics = rb'\s*<Item name="STATISTICS_[^<]*</Item>'
+        text = old.tags["GDAL_METADATA"].astuple()[3].rstrip(b"\0")
+        changes["GDAL_METADATA"] = _text(re.sub(statistics, b"", text))
+    return changes
+
+
+def _encode_run(run: TiffPageSeries, numbers: Array) -> bytes:
+    """Return a plain TIFF file that codes new frames as the run's pages are coded."""
+    page = run.keyframe
+    n_planes, *others = page.shaped
+    is_lossless = page.compression in _LOSSLESS
+    # tifffile has no predictor for 64-bit integers.
+    may_predict = page.compression != COMPRESSION.NONE and numbers.itemsize < 8
+    options: dict[str, Any] = {
+        "photometric": page.photometric,
+        "planarconfig": page.planarconfig if page.samplesperpixel > 1 else None,
+        "extrasamples": page.extrasamples or None,
+        "volumetric": page.imagedepth > 1,
+        "tile": page.tile,
+        "rowsperstrip": page.rowsperstrip or None,
+        "compression": page.compression if is_lossless else COMPRESSION.ADOBE_DEFLATE,
+        "predictor": may_predict and page.predictor != PREDICTOR.NONE,
+        "bigtiff": page.parent.is_bigtiff,
+        "byteorder": page.parent.byteorder,
+        "metadata": None,
+    }
+    is_same_type = numbers.dtype == page.dtype
+    if needs_conversion(run) and page.photometric != PHOTOMETRIC.MINISWHITE:
+        n_planes, others = 1, [1, page.imagelength, page.imagewidth, 3]
+        options |= {"photometric": "rgb", "planarconfig": "contig"}
+    elif needs_conversion(run) and is_same_type:
+        numbers = ~numbers
+    elif needs_conversion(run):
+        options["photometric"] = "minisblack"
+    elif is_same_type and page.bitspersample not in (1, 8 * numbers.itemsize):
+        # tifffile can't compress values that are packed across bytes.
+        options |= {"compression": None, "predictor": None}
+        options["bitspersample"] = page.bitspersample
+    # The axes are page, plane, depth, height, width and interleaved sample.
+    pages = np.moveaxis(numbers.reshape(-1, *others, n_planes), -1, 1)
+    pages = pages.squeeze(tuple(axis for axis in (1, 2, 5) if pages.shape[axis] == 1))
+    tifffile.imwrite(file := BytesIO(), pages, **options)
+    return file.getvalue()
