@@ -29,7 +29,9 @@ def contents(path: Path) -> tuple[list[np.ndarray], list[np.ndarray], list[objec
     """Return a file's values, its masks, and its metadata apart from the record."""
     if path.suffix == ".fits":
         values, header = fits.getdata(path, header=True)
-        cards = [card.image for card in header.cards if card.keyword != "HISTORY"]
+        cards = [
+            x.image for x in header.cards if x.keyword != "HISTORY" and not x.is_blank
+        ]
         return [values], [np.isnan(values)], cards
     values, masks, metadata = [], [], []
     with rasterio.open(path) as file:

@@ -82,7 +82,8 @@ class Template:
                 "another --dtype."
             )
         is_same = to == source and np.array_equal(values, before, equal_nan=True)
-        return Output(to.encode(values, is_kept), to, not is_same or is_filled.any())
+        is_new = bool(is_filled.any()) or not is_same
+        return Output(to.encode(values, is_kept), to, is_new)
 
     def _check(self, path: Path, outputs: Sequence[Output]) -> None:
         """Read a new file back, since an encoder may quietly drop or alter channels."""

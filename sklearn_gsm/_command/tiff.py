@@ -11,7 +11,7 @@ palette or in YCbCr is written as the RGB that it was read as.
 
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import accumulate, islice
 from typing import Any
@@ -36,7 +36,7 @@ from .._utils.types import Array
 from .storage import Output, Storage, Writer
 
 # A page's changed tags, by name. Each has its type, count and bytes, or None to go.
-Changes = dict[str, tuple[int, int, bytes] | None]
+Changes = dict[str, tuple[Any, ...] | None]
 
 # tifffile's kinds of series whose pixels nothing but the standard tags describes.
 _PLAIN_KINDS = {"generic", "imagej", "shaped"}
@@ -87,20 +87,14 @@ class TiffWriter(Writer):
 
     def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
         remaining = iter(outputs)
-        parts = [
-            (run, list(islice(remaining, count_frames(run)))) for run in self._runs
-        ]
+        parts = [(x, list(islice(remaining, count_frames(x)))) for x in self._runs]
         renewed = [(run, part) for run, part in parts if any(x.is_new for x in part)]
         pages = [page.aspage() for page in self._tiff.pages]
         # A first page may be a thumbnail, but it holds the metadata of the whole file.
-        stale = [
-            x for x in pages[1:] if renewed and (x.is_reduced or (fill and x.is_mask))
-        ]
-        levels = [
-            x for run, _ in renewed for page in run for x in _levels(page.aspage())
-        ]
+        later = pages[1:] if renewed else []
+        stale = [page for page in later if page.is_reduced or (fill and page.is_mask)]
         blocks = [block for run, _ in renewed for block in _blocks_of_run(run)]
-        copy = _Copy(self._tiff, self.data, blocks + _blocks(stale + levels))
+        copy = _Copy(self._tiff, self.data, blocks + _blocks(stale))
         changes: dict[int, Changes] = {page.offset: {} for page in pages}
         for run, part in renewed:
             changes |= _replace_pixels(copy, run, part)
@@ -263,9 +257,10 @@ def _blocks(pages: Iterable[Any]) -> list[tuple[int, int]]:
 
 
 def _blocks_of_run(run: TiffPageSeries) -> list[tuple[int, int]]:
-    """Return a run's blocks. In a long stack, only one page may have a directory."""
-    is_whole = run.dataoffset is not None
-    return [(run.dataoffset, run.nbytes)] if is_whole else _blocks(run)
+    """Return the blocks of a run and of its pyramid. A long stack may lack pages."""
+    levels = [x for page in filter(None, run) for x in _levels(page.aspage())]
+    own = _blocks(run) if run.dataoffset is None else [(run.dataoffset, run.nbytes)]
+    return own + _blocks(levels)
 
 
 def _replace_pixels(
@@ -275,11 +270,10 @@ def _replace_pixels(
     data = _encode_run(run, np.array([x.numbers for x in outputs]))
     pages = [page.aspage() for page in TiffFile(BytesIO(data)).pages]
     pieces = [data[start : start + length] for start, length in _blocks(pages)]
+    offsets: Iterator[int] = map(copy.put, pieces)
     if run.dataoffset is not None:
-        # ImageJ, and programs that map a file to memory, need pixels to stay in one piece.
+        # ImageJ, and programs that map a file to memory, need it to stay in one piece.
         offsets = accumulate(map(len, pieces), initial=copy.put(b"".join(pieces)))
-    else:
-        offsets = iter(list(map(copy.put, pieces)))
     changes = {}
     for old, new in zip(filter(None, run), pages, strict=False):
         tags = changes[old.offset] = _outdated_tags(old.aspage(), new)

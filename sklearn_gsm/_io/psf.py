@@ -9,6 +9,7 @@ import codecs
 import csv
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ _TABLE_SUFFIXES = (".csv", ".dat", ".tsv", ".txt")
 # A leading zero, as in "05", is the rest of a number that a decimal comma has split.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _WHOLE_NUMBER = re.compile(r"-?\d+")
-# Fewer whole numbers that count upwards may well be part of a kernel of whole numbers.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # It spares errors such as #DIV/0!.
+# Fewer numbers that count upwards may well be part of a kernel.
 _MIN_EVIDENT_LABELS = 5
 _AS_GRID = "Save the PSF with one row of pixels on each line, or as .npy or TIFF."
 
@@ -34,26 +36,25 @@ def read_psf(path: str | os.PathLike[str]) -> Array:
         return np.moveaxis(read_channels(str(file), str(file)), 0, 2)
     data = file.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     try:
-        return _read_table(
-            data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
-        )
+        return _read_table([_COMMENT.sub("", line) for line in text.splitlines()])
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{file} can't be read as a table. {error}") from error
 
 
-def _read_table(text: str) -> Array:
+def _read_table(lines: list[str]) -> Array:
     """Return the numbers of a table, without its title and its labels."""
-    lines = [line.partition("#")[0] for line in text.splitlines()]
     # The separator is the one that leaves nothing but numbers on the most lines.
-    rows = max((_split(lines, x) for x in ",;\t| "), key=_count_rows_of_numbers)
-    cells = _to_grid(rows)
-    _check_separators(cells, text)
-    if _are_labels(cells[0], cells[1:], "row"):
+    splits = {separator: _split(lines, separator) for separator in ",;\t| "}
+    separator = max(splits, key=lambda x: sum(map(_are_numbers, splits[x].values())))
+    cells = _to_grid(_without_margins(splits[separator]))
+    _check_marks(cells, separator)
+    if _begins_with_labels(cells, "row"):
         cells = cells[1:]
-    if _are_labels(cells[:, 0], cells[:, 1:], "column"):
+    if _begins_with_labels(cells.T, "column"):
         cells = cells[:, 1:]
-    values = np.char.replace(cells, ",", ".").astype(float)
+    values = _to_floats(cells)
     if values.shape[1] == 1 and len(values) > 1:
         raise ValueError(
             f"It has one value a line, so its width is unknown. {_AS_GRID} For a "
@@ -78,14 +79,10 @@ def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     return rows
 
 
-def _count_rows_of_numbers(rows: dict[int, list[str]]) -> int:
-    return sum(all(map(_NUMBER.fullmatch, filter(None, x))) for x in rows.values())
+def _without_margins(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Drop the text above a table, empty columns before it, and a pair of axes.
 
-
-def _to_grid(rows: dict[int, list[str]]) -> Array:
-    """Return the cells from the first line with a number on, after checking them.
-
-    A first line that numbers all the columns but one marks labels on two sides.
+    Axes are evident if their corner holds no number, or if they reach below zero.
     """
     while rows and not any(map(_NUMBER.fullmatch, rows[min(rows)])):
         del rows[min(rows)]
@@ -94,19 +91,21 @@ def _to_grid(rows: dict[int, list[str]]) -> Array:
     while not any(cells[0] for cells in rows.values()):
         rows = {number: cells[1:] for number, cells in rows.items()}
     top, *others = rows.values()
-    labels = top if _NUMBER.fullmatch(top[0]) else top[1:]
-    if (
-        others
-        and len(others[0]) == 1 + len(labels)
-        and _count_upwards(np.array(labels))
-    ):
-        rows = {number: rows[number][1:] for number in list(rows)[1:]}
+    across, down = top[1 - len(others[0] if others else top) :], [x[0] for x in others]
+    has_corner = len(top) > len(across) and _NUMBER.fullmatch(top[0])
+    if _is_even(across) and _is_even(down) and (not has_corner or across[0][0] == "-"):
+        return {number: rows[number][1:] for number in list(rows)[1:]}
+    return rows
+
+
+def _to_grid(rows: dict[int, list[str]]) -> Array:
+    """Return the cells as an array, after checking that they form a grid of numbers."""
     first = min(rows)
     for number, cells in rows.items():
         for cell in cells:
             if not _NUMBER.fullmatch(cell):
-                what = f"has {cell[:40]!r}" if cell else "has an empty cell"
-                raise ValueError(f"Line {number} {what} where a number is expected.")
+                what = f"{cell[:40]!r}" if cell else "an empty cell"
+                raise ValueError(f"Line {number} has {what} in place of a number.")
         if len(cells) != len(rows[first]):
             raise ValueError(
                 f"Line {number} has {len(cells)} values, but line {first} has "
@@ -115,41 +114,42 @@ def _to_grid(rows: dict[int, list[str]]) -> Array:
     return np.array(list(rows.values()))
 
 
-def _check_separators(cells: Array, text: str) -> None:
+def _check_marks(cells: Array, separator: str) -> None:
     """Refuse numbers whose commas or points have two possible meanings."""
     others = [cell for cell in cells.flat if not _WHOLE_NUMBER.fullmatch(cell)]
     # Spreadsheets that separate by semicolons group the thousands by points.
-    grouped = r"[1-9]\d{0,2}[,.]\d{3}" if ";" in text else r"[1-9]\d{0,2},\d{3}"
+    grouped = r"[1-9]\d{0,2}[,.]\d{3}" if separator == ";" else r"[1-9]\d{0,2},\d{3}"
     if 0 < len(others) < cells.size and all(re.fullmatch(grouped, x) for x in others):
         raise ValueError(
             f"The mark in {others[0]} may separate decimals or thousands. Save the "
             "table with decimal points, and without separators of thousands."
         )
-    if not others and "," in text and cells.shape[1] == 2 < len(cells):
+    if not others and separator == "," and cells.shape[1] == 2 < len(cells):
         raise ValueError(
             f"{','.join(cells[-1])} may be two values, or one with a decimal comma. "
             "Save the table with decimal points."
         )
 
 
-def _are_labels(cells: Array, others: Array, kind: str) -> bool:
-    """Tell whether the first row or column numbers the others, as pandas does."""
-    if not (others.size and _count_upwards(cells)):
+def _begins_with_labels(cells: Array, kind: str) -> bool:
+    """Tell whether the first row numbers the columns, as in the files of pandas.
+
+    It may be part of the kernel if it is short, or if the next row is a ramp too. It
+    is then taken for values if it has decimal points, and is ambiguous if not.
+    """
+    first = _to_floats(cells[0])
+    if min(cells.shape) < 2 or first[0] > 1 or (np.diff(first) != 1).any():
         return False
-    has_fractions = not all(map(_WHOLE_NUMBER.fullmatch, others.flat))
-    if len(cells) < _MIN_EVIDENT_LABELS and not (has_fractions and len(cells) > 2):
+    is_plain = _are_whole(cells[0])
+    stands_out = is_plain and len(first) > 2 and not _are_whole(cells[1:].flat)
+    if (stands_out or len(first) >= _MIN_EVIDENT_LABELS) and not _is_even(cells[1]):
+        return True
+    if is_plain:
         raise ValueError(
-            f"Its first {kind}, {' '.join(cells)}, may be labels or values. Delete it "
-            f"if it is labels, and otherwise write {cells[0]} as {cells[0]}.0."
+            f"Its first {kind}, {' '.join(cells[0])}, may be labels or values. Delete "
+            f"it if it is labels, and otherwise write {cells[0, 0]} as {cells[0, 0]}.0."
         )
-    return True
-
-
-def _count_upwards(cells: Array) -> bool:
-    """Tell whether cells are consecutive whole numbers, from 0, 1 or below."""
-    if len(cells) < 2 or not all(map(_WHOLE_NUMBER.fullmatch, cells)):
-        return False
-    return int(cells[0]) <= 1 and bool(np.all(np.diff(cells.astype(float)) == 1))
+    return False
 
 
 def _lists_points(values: Array) -> bool:
@@ -164,3 +164,23 @@ def _lists_points(values: Array) -> bool:
     is_grid = np.prod(sides) == len(values) and (len(sides) > 1 or points.min() < 0)
     are_whole = not (points % 1).any() and (last % 1).any()
     return len(np.unique(points, axis=0)) == len(values) and bool(is_grid or are_whole)
+
+
+def _is_even(cells: Array | list[str]) -> bool:
+    """Tell whether cells are numbers that rise or fall in equal steps."""
+    if len(cells) < 2 or not all(map(_NUMBER.fullmatch, cells)):
+        return False
+    steps = np.diff(_to_floats(cells))
+    return bool(steps[0] and np.allclose(steps / steps[0], 1, rtol=0.01))
+
+
+def _are_numbers(cells: Iterable[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in cells if cell)
+
+
+def _are_whole(cells: Iterable[str]) -> bool:
+    return all(map(_WHOLE_NUMBER.fullmatch, cells))
+
+
+def _to_floats(cells: Array | list[str]) -> Array:
+    return np.char.replace(cells, ",", ".").astype(float)

@@ -63,17 +63,16 @@ def open_tiff(file: IO[bytes]) -> Contents:
     parts = [_open_run(run, file) for run in runs]
     if not parts:
         raise ValueError("It holds no image.")
-    pages = runs[0].keyframe.parent.pages
 
     def frames() -> Iterator[Frame]:
+        pages = [page.aspage() for page in runs[0].keyframe.parent.pages]
         # GDAL puts a page's mask after it, or after its reduced copies.
-        full_size = [x for x in pages if not x.aspage().is_reduced]
+        full_size = [x for x in pages if not x.is_reduced]
         following = {x.index: y for x, y in pairwise(full_size)}
         places = _places(runs)
         for run, part in zip(runs, parts, strict=True):
             page, after = run.keyframe, following.get(run.keyframe.index)
-            is_masked = after is not None and after.aspage().is_mask
-            is_valid = after.asarray() if is_masked else None
+            is_valid = after.asarray() if after is not None and after.is_mask else None
             for frame in part.frames:
                 series, channel = next(places)
                 values = _mask_no_data(frame, page, is_valid)
@@ -140,7 +139,7 @@ def _places(runs: list[TiffPageSeries]) -> Iterator[tuple[int, int]]:
     for run in runs:
         page, n_frames = run.keyframe, count_frames(run)
         is_plain = run.kind == "generic" and not first.is_ome
-        key = (page.shape, page.dtype) if is_plain else page.index
+        key: object = (page.shape, page.dtype) if is_plain else page.index
         key, channel = described.get(page.index, (key, 0))
         channels = np.full(n_frames, channel)
         sizes = zip(run.axes, run.shape, strict=True)

@@ -37,14 +37,20 @@ def test_a_table_that_pandas_wrote_gives_its_values(tmp_path, values, labels, op
     "text",
     [
         "My PSF\n\n# A comment\n0.5   2\t0\n3 0.25 1 # Another\n\n",
-        '"","V1","V2","V3"\n"1",0.5,2,0\n"2",3,0.25,1\n',
         "y\\x,-1,0,1\n0, 0.5, 2, 0\n1, 3, 0.25, 1\n",
+        "0,-0.1,0,0.1\n-0.05,0.5,2,0\n0.05,3,0.25,1\n",
         ",,,\n,.5,2.,0\n,3,2.5E-01,+1\n,,,\n",
     ],
 )
 def test_titles_comments_and_labels_are_left_out(tmp_path, text):
     (path := tmp_path / "psf.txt").write_text(text)
     assert_array_equal(read_psf(path), [[0.5, 2, 0], [3, 0.25, 1]])
+
+
+def test_rs_names_of_rows_and_columns_are_left_out(tmp_path):
+    table = pd.DataFrame(PSF, list("12345"), [f"V{i + 1}" for i in range(7)])
+    table.to_csv(path := tmp_path / "psf.csv", quoting=2)
+    assert_allclose(read_psf(path), PSF)
 
 
 def lines(*columns):
@@ -65,10 +71,12 @@ def lines(*columns):
         ("0,05,0,1\n0,2,0,4", "Line 1 has '05'"),
         ("0.1,,0.3\n0.1,0.2,0.3", "Line 1 has an empty cell"),
         ("NA,0.2,0.3\n0.1,0.2,0.3", "Line 1 has 'NA'"),
+        ("#DIV/0!,0.2\n0.1,0.2", "Line 1 has '#DIV"),
+        ("0,1,2,3,4\n5,6,7,8,9", "labels or values"),
         ("0.1,0.2,0.3\n0.1,0.2", "Line 2 has 2 values"),
         ("", "no row of numbers"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_an_ambiguous_or_broken_table_is_refused(tmp_path, text, cause):
     (path := tmp_path / "psf.csv").write_text(text)
