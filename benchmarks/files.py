@@ -42,7 +42,7 @@ def contents(path: Path) -> tuple[list[np.ndarray], list[np.ndarray], list[objec
             masks.append(page.read_masks())
             tags = {k: v for k, v in page.tags().items() if k != "TIFFTAG_SOFTWARE"}
             others = [page.tags(ns=x) for x in ("RPC", "COLOR_PROFILE", "xml:XMP")]
-            metadata += [page.crs, page.transform, page.nodata, tags, *others]
+            metadata += [page.crs, page.transform, repr(page.nodata), tags, *others]
     return values, masks, metadata
 
 

@@ -1,5 +1,6 @@
 """The way of one file, from its frames through the estimator to its output."""
 
+from functools import partial
 from pathlib import Path
 from textwrap import shorten
 from typing import NamedTuple
@@ -19,6 +20,17 @@ Model = GSMDenoiser | GSMDeconvolver
 _MAX_NOISE_TEXT = 400  # A file may hold hundreds of images, each with its own noise.
 
 
+class _Report(NamedTuple):
+    """The noise of each part of a file, and its number of repaired pixels."""
+
+    noises: list[str]
+    repairs: list[int]
+
+    def __str__(self) -> str:
+        noises = shorten(" | ".join(dict.fromkeys(self.noises)), _MAX_NOISE_TEXT)
+        return f"{noises or 'no data'}; {sum(self.repairs)} pixels repaired"
+
+
 class Job(NamedTuple):
     """What is to be done with each file: the estimator, ``--dtype`` and ``--fill``."""
 
@@ -28,50 +40,57 @@ class Job(NamedTuple):
 
     def restore_file(self, source: Path, target: Path) -> str:
         """Write a file's output, and return what to print about it."""
-        template = Template(source, self.dtype, self.fill)
-        with whole_or_not_at_all(target) as partial:
-            restored, noise, n_repaired = self._restore(template.frames)
+        template, report = Template(source, self.dtype, self.fill), _Report([], [])
+        with whole_or_not_at_all(target) as path:
+            restored = self._restore(template.frames, report)
             n_missing = _count_missing(template.frames)
             n_left = _count_missing(restored) if self.fill else n_missing
-            line = f"{noise}; {n_repaired} pixels repaired, {n_missing - n_left} filled"
+            line = f"{report}, {n_missing - n_left} filled"
             if n_left:
                 line += f", {n_left} left without data"
-            if template.write(restored, self._record(line), partial):
+            if template.write(restored, self._record(line), path):
                 line += "; written as float32, since rounding would lose much"
         return line
 
-    def _restore(self, frames: list[Frame]) -> tuple[list[Frame], str, int]:
-        """Return the frames as floats, their noise, and the number of repaired pixels.
-
-        A frame without any data stays as it is. So does an image without noise beside
-        others, whatever the options, since it holds labels or a mask.
-        """
-        restorer, noises, counts = self.model._make_restorer(1), [], []
-        has_several = len({frame.series for frame in frames}) > 1
-
-        def restore(image: list[Frame]) -> list[Frame]:
-            if image[0].mosaic > 1 and isinstance(self.model, GSMDeconvolver):
-                raise ValueError("It is a mosaic of colours. Demosaic it before --psf.")
-            image = read_all_frames(Contents.from_frames(image), "It")
-            noise = restorer.noise
-            if noise is None or has_several:
-                found = restorer.estimate_noise(image, "It")
-                if has_several and not found.variance.any():
-                    noises.append("no noise, so copied")
-                    return image
-                noise = noise or found
-            noises.append(f"{noise}, as given" if restorer.noise else str(noise))
-            given = restorer._replace(noise=noise)
-            counts.append(given.count_hot_pixels(image, "It"))
-            return given.restore(image, "It")
-
+    def _restore(self, frames: list[Frame], report: _Report) -> list[Frame]:
+        """Return the frames as floats. One without any data stays as it is."""
         results = [frame.with_nan() for frame in frames]
         has_data = [i for i, x in enumerate(results) if not np.isnan(x.channels).all()]
+        has_others = len({frame.series for frame in frames}) > 1
+        restore = partial(self._restore_image, has_others=has_others, report=report)
         restored = map_series(restore, [results[i] for i in has_data])
         for index, frame in zip(has_data, restored, strict=True):
             results[index] = frame
-        text = " | ".join(dict.fromkeys(noises)) or "no data"
-        return results, shorten(text, _MAX_NOISE_TEXT), sum(counts)
+        return results
+
+    def _restore_image(
+        self, frames: list[Frame], has_others: bool, report: _Report
+    ) -> list[Frame]:
+        """Restore one of a file's images, as ``transform`` does.
+
+        An image without noise beside others holds labels or a mask, so it is copied
+        whatever the options are.
+        """
+        if frames[0].mosaic > 1 and isinstance(self.model, GSMDeconvolver):
+            raise ValueError("It is a mosaic of colours. Demosaic it before --psf.")
+        frames = read_all_frames(Contents.from_frames(frames), "It")
+        restorer, found = self.model._make_restorer(1), []
+        if restorer.noise is None or has_others:
+            found = [restorer.estimate_noise(frames, "It")] * len(frames)
+        if has_others and not any(noise.variance.any() for noise in found):
+            report.noises.append("no noise, so copied")
+            return frames
+        noises = [restorer.noise] * len(frames) if restorer.noise else found
+        results = {}
+        for noise in dict.fromkeys(noises):
+            part = [
+                frame for frame, x in zip(frames, noises, strict=True) if x is noise
+            ]
+            given = restorer._replace(noise=noise)
+            results[noise] = iter(given.restore(part, "It"))
+            report.noises.append(f"{noise}, as given" if restorer.noise else str(noise))
+            report.repairs.append(given.count_hot_pixels(part, "It"))
+        return [next(results[noise]) for noise in noises]
 
     def _record(self, line: str) -> str:
         """Return the words, in ASCII, that tell an output from raw data."""

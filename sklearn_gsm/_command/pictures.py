@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterator, Sequence
 from io import BytesIO
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import Image, PngImagePlugin
 
 from .._io.frames import Frame
 from .._io.pillow import PNG_BIT_DEPTH
@@ -31,6 +32,12 @@ _STALE_IN_JPEG = (b"Adobe", b"MPF\0")
 # These chunks hold or index the old pixels. The second list belongs to a palette.
 _STALE_IN_PNG = b"IHDR IDAT IEND iDOT dSIG acTL fcTL fdAT".split()
 _STALE_WITH_PALETTE = b"PLTE tRNS bKGD hIST sBIT".split()
+_EMPTY_XMP = (
+    b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999'
+    b'/02/22-rdf-syntax-ns#"></rdf:RDF></x:xmpmeta>'
+)
+# These boxes name a JP2 file's colour space. The decoder turns sYCC into sRGB.
+_SYCC, _SRGB = b"colr\1\0\0\0\0\0\x12", b"colr\1\0\0\0\0\0\x10"
 # The specifications fix the lengths of a PNG file's signature and of its header with
 # it, and how far a JPEG 2000 codestream's first depth is from its opening markers.
 _PNG_SIGNATURE_SIZE, _PNG_HEADER_SIZE = 8, 33
@@ -38,7 +45,7 @@ _JPEG2000_MARKERS, _JPEG2000_DEPTH = b"\xff\x4f\xff\x51", 42
 
 
 class PillowWriter(Writer):
-    """Hands Pillow all the metadata that it found. The record goes into EXIF."""
+    """Hands Pillow all the metadata that it found. The record goes into XMP."""
 
     def __init__(self, data: bytes, frames: Sequence[Frame]) -> None:
         super().__init__(data, frames)
@@ -57,11 +64,9 @@ class PillowWriter(Writer):
             )
 
     def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
-        name, exif = self.image.format, self.image.getexif()
-        earlier = exif.get(ExifTags.Base.Software)
-        exif[ExifTags.Base.Software] = f"{earlier}; {record}" if earlier else record
-        found = {str(key): value for key, value in self.image.info.items()}
-        options = found | _PILLOW_OPTIONS[name] | {"exif": exif}
+        name, found = self.image.format, {str(k): v for k, v in self.image.info.items()}
+        xmp = _add_history(found.get("xmp", b""), record)
+        options = found | _PILLOW_OPTIONS[name] | {"xmp": xmp}
         if (name, self.image.mode) == ("AVIF", "L"):
             options["subsampling"] = "4:0:0"  # This is how AVIF stores grey.
         new = _save(outputs[0].numbers, str(name), **options)
@@ -111,7 +116,7 @@ class Jpeg2000Writer(PillowWriter):
             return new
         return b"".join(
             (8 + len(new)).to_bytes(4) + b"jp2c" + new if box[4:8] == b"jp2c" else box
-            for box in _boxes(self.data)
+            for box in _boxes(self.data.replace(_SYCC, _SRGB, 1))
         )
 
 
@@ -177,6 +182,15 @@ PICTURE_WRITERS: dict[str | None, type[Writer]] = {
 def _save(numbers: Array, name: str, **options: object) -> bytes:
     Image.fromarray(numbers).save(file := BytesIO(), name, **options)
     return file.getvalue()
+
+
+def _add_history(xmp: bytes, record: str) -> bytes:
+    """Add a description to XMP metadata, or to an empty packet if there is none."""
+    description = (
+        '<rdf:Description rdf:about="" xmlns:photoshop="http://ns.adobe.com/photoshop'
+        f'/1.0/" photoshop:History={quoteattr(record)}/></rdf:RDF>'
+    )
+    return (xmp or _EMPTY_XMP).replace(b"</rdf:RDF>", description.encode(), 1)
 
 
 def _jpeg_segment(marker: int, body: bytes) -> bytes:

@@ -13,7 +13,7 @@ from .._utils.types import Array
 _FAINT = 0.25 / 6
 # On a smooth scene, denoising leaves about this share of the noise.
 _LEAST_NOISE_LEFT = 0.05
-_MAX_CHANGE_OF_FLUX = 0.005
+_MAX_CHANGE_OF_FLUX = 0.005  # Few measurements of flux are more accurate.
 
 
 class Storage(NamedTuple):
@@ -29,18 +29,19 @@ class Storage(NamedTuple):
     scale: float = 1
     zero: float = 0
 
-    def encode(self, values: Array, is_missing: Array | bool = False) -> Array:
+    def encode(self, values: Array, is_missing: Array) -> Array:
         """Return the nearest numbers. Only a missing pixel may become ``no_data``."""
         exact = self._in_steps(values)
         numbers = self._nearest(exact)
         if self.no_data is None or not np.isfinite(self.no_data):
             return numbers
-        mark = self._nearest(np.array([self.no_data], float))
-        # GDAL takes floats within a few rounding errors of the mark for the mark.
-        step = 8 * np.abs(np.spacing(mark)) if self.dtype.kind == "f" else 1
-        step = np.maximum(step, np.finfo(np.float32).tiny)
-        below, above = self._nearest(np.float64(mark) + step * np.array([-1.0, 1.0]))
-        is_taken = (np.abs(numbers - np.float64(mark)) < step) & ~np.array(is_missing)
+        mark, step = self._nearest(np.array(self.no_data, float)).item(), 1.0
+        if self.dtype.kind == "f":
+            # GDAL takes floats within a few rounding errors of the mark for the mark.
+            single = np.finfo(np.float32)
+            step = max(8 * float(single.eps) * abs(mark), float(single.tiny))
+        below, above = self._nearest(np.array([mark - step, mark + step]))
+        is_taken = (np.abs(numbers - np.float64(mark)) < step) & ~is_missing
         goes_up = (below == mark) | ((above != mark) & (exact[is_taken] >= mark))
         numbers[is_taken] = np.where(goes_up, above, below)
         if self.dtype.kind != "f":
@@ -50,32 +51,23 @@ class Storage(NamedTuple):
     def loses_much(self, restored: Array, original: Array) -> bool:
         """Tell whether rounding would spoil a frame, given as its ``channels``.
 
-        It does if it changes the flux. It also does if its error is more than denoising
-        may have left, and large beside the signal. An 8-bit picture is judged as a
-        whole, and runs from black to white. Deeper channels are measurements, each of
-        which may lie on a camera's offset, and may lose flux by clipping at the top.
+        An 8-bit picture is judged as a whole, and runs from black to white. Deeper
+        channels are measurements, each of which may lie on a camera's offset, and may
+        also lose flux by clipping at the top.
         """
         if self.dtype.kind not in "iu":
             return False
-        is_picture = self.dtype == np.uint8
+        is_picture, (low, high) = self.dtype == np.uint8, self._limits()
         shape = (1 if is_picture else len(restored), -1)
         pairs = zip(restored.reshape(shape), original.reshape(shape), strict=True)
-        low, high = self._limits()
         for new, old in pairs:
             is_known = ~np.isnan(old)
-            new, old = self._in_steps(new[is_known]), self._in_steps(old[is_known])
-            new = new.clip(low, high if is_picture else None)
-            error = self._nearest(new) - new
-            flux = np.abs(new + self.zero / self.scale).sum()
-            signal = np.abs(new if is_picture else new - np.median(new)).sum()
-            is_faint = np.abs(error).sum() > _FAINT * signal
-            is_coarse = np.linalg.norm(error) > _LEAST_NOISE_LEFT * np.linalg.norm(
-                new - old
-            )
-            if (is_faint and is_coarse) or abs(
-                error.sum()
-            ) > _MAX_CHANGE_OF_FLUX * flux:
-                return True
+            if is_known.any():
+                new, old = self._in_steps(new[is_known]), self._in_steps(old[is_known])
+                new = new.clip(low, high if is_picture else None)
+                signal = new if is_picture else new - np.median(new)
+                if _is_spoiled(signal, old - new, self._nearest(new) - new):
+                    return True
         return False
 
     def holds(self, number: float) -> bool:
@@ -100,6 +92,19 @@ class Storage(NamedTuple):
         if self.dtype.kind == "f":
             return clipped.astype(self.dtype)
         return np.rint(np.nan_to_num(clipped)).astype(self.dtype)
+
+
+def _is_spoiled(signal: Array, noise: Array, error: Array) -> bool:
+    """Tell whether an error changes the flux, or is large beside a faint signal.
+
+    Whatever a camera's offset is, the flux above it is at least the absolute sum of the
+    signal about its median, and at least half that of the noise which was removed. The
+    second test spares images in which denoising has left more error than rounding adds.
+    """
+    signal_sum, noise_sum, error_sum = (np.abs(x).sum() for x in (signal, noise, error))
+    if abs(error.sum()) > _MAX_CHANGE_OF_FLUX * max(signal_sum, noise_sum / 2):
+        return True
+    return error_sum > max(_FAINT * signal_sum, _LEAST_NOISE_LEFT * noise_sum)
 
 
 class Output(NamedTuple):

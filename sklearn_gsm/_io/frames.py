@@ -33,6 +33,8 @@ class Frame(NamedTuple):
     mosaic : int
         The period of a camera's colour filters, such as 2 for Bayer's pattern. It is 1
         if all pixels measure the same thing.
+    has_bands : bool
+        Whether the header says that its channels are not the colours of a picture.
     """
 
     values: Array
@@ -40,6 +42,7 @@ class Frame(NamedTuple):
     channel: int = 0
     series: int = 0
     mosaic: int = 1
+    has_bands: bool = False
 
     @classmethod
     def from_array(cls, values: Array) -> Self:

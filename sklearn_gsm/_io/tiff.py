@@ -33,6 +33,7 @@ from .._utils.types import Array
 from .frames import Contents, Frame, check_pixels, ends_with_channels
 from .pillow import to_frame
 
+_GREY = {PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE}
 _NEITHER_GREY_NOR_RGB = {
     PHOTOMETRIC.PALETTE,
     PHOTOMETRIC.SEPARATED,
@@ -73,10 +74,12 @@ def open_tiff(file: IO[bytes]) -> Contents:
         for run, part in zip(runs, parts, strict=True):
             page, after = run.keyframe, following.get(run.keyframe.index)
             is_valid = after.asarray() if after is not None and after.is_mask else None
+            period, is_grey = _mosaic_period(page), page.photometric in _GREY
             for frame in part.frames:
+                has_bands = is_grey and len(frame.planes) > 1
                 series, channel = next(places)
                 values = _mask_no_data(frame, page, is_valid)
-                yield Frame(values, frame.alpha, channel, series, _mosaic_period(page))
+                yield Frame(values, frame.alpha, channel, series, period, has_bands)
 
     n_frames = sum(part.n_frames for part in parts)
     return parts[0]._replace(n_frames=n_frames, frames=frames())

@@ -48,6 +48,13 @@ def test_few_photons_are_not_rounded(rng, capsys, name, dtype, photons, offset):
     assert_allclose(read(f"out/{name}"), expected, atol=1e-4)
 
 
+def test_rounding_does_not_lose_a_faint_sky_between_bright_stars(rng):
+    stars = 500 * np.exp(-((X % 32 - 16) ** 2 + (Y % 32 - 16) ** 2) / 4)
+    tifffile.imwrite("a.tif", counts := (100 + rng.poisson(0.3 + stars)).astype("u2"))
+    assert run("a.tif --gain 1 --offset 100") == 0
+    assert np.mean(read("out/a.tif")) - 100 == pytest.approx(counts.mean() - 100, 0.01)
+
+
 def test_few_photons_in_a_png_are_refused_or_rounded_on_request(rng, capsys):
     Image.fromarray(rng.poisson(0.3 * SCENE).astype("u2")).save("a.png")
     assert run("a.png --gain 1") == 1

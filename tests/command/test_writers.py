@@ -1,6 +1,7 @@
 """A written file has its source's form, by the account of an independent reader."""
 
 import struct
+from xml.etree import ElementTree
 
 import imagecodecs
 import numpy as np
@@ -55,7 +56,9 @@ def rewrite(source, values, dtype="same"):
 @pytest.mark.parametrize("source_type", [np.float32, np.float64])
 def test_values_are_rounded_and_clipped(dtype, expected, source_type):
     values = np.array([-1e30, -1.75, 0.75, 3.25, 1e30], source_type)
-    assert Storage(np.dtype(dtype)).encode(values).tolist() == expected
+    assert (
+        Storage(np.dtype(dtype)).encode(values, np.isnan(values)).tolist() == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -360,6 +363,14 @@ def test_no_value_is_rounded_to_the_mark_for_no_data(dtype, mark):
     assert_allclose(numbers, values, atol=1.4)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
+def test_a_mark_at_the_end_of_the_range_moves_no_other_value(dtype):
+    mark = float((np.finfo if "float" in dtype else np.iinfo)(dtype).min)
+    values = np.array([mark, -5, 0, 7])
+    numbers = Storage(np.dtype(dtype), no_data=mark).encode(values, values == mark)
+    assert_array_equal(numbers, values)
+
+
 def test_jpeg_keeps_every_segment(draw, tmp_path):
     iptc = b"\x1c\x02\x74\x00\x04Mine"
     body = b"Photoshop 3.0\08BIM\4\4\0\0" + struct.pack(">I", len(iptc)) + iptc
@@ -406,11 +417,12 @@ def test_jpeg_2000_keeps_its_boxes(draw, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["webp", "avif"])
-def test_the_record_goes_into_exif(draw, tmp_path, suffix):
+def test_the_record_goes_into_xmp(draw, tmp_path, suffix):
     old, new = draw("uint8", (2, 20, 30, 3))
     Image.fromarray(old).save(source := tmp_path / f"a.{suffix}")
     with Image.open(rewrite(source, new)) as image:
-        assert image.getexif()[305] == RECORD
+        root = ElementTree.fromstring(image.info["xmp"])
+    assert RECORD in root.find(".//{*}Description").attrib.values()
 
 
 GREY = np.arange(600).reshape(20, 30).astype(np.uint8)

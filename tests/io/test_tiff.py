@@ -153,6 +153,14 @@ def test_the_metadata_says_which_pages_are_channels(draw, tmp_path, options):
     assert places(path) == [(0, 0), (0, 1)] * 3
 
 
+@pytest.mark.parametrize("photometric", ["rgb", "minisblack"])
+def test_the_header_says_whether_samples_are_colours(draw, tmp_path, photometric):
+    path, values = tmp_path / "a.tif", draw("u1", (20, 30, 3))
+    tifffile.imwrite(path, values, photometric=photometric, planarconfig="contig")
+    with open_image(path, "It") as contents:
+        assert [x.has_bands for x in contents.frames] == [photometric != "rgb"]
+
+
 def test_one_file_of_an_ome_set_has_its_own_channels(draw, tmp_path):
     blocks = "".join(
         f'<TiffData FirstT="{t}" IFD="0" PlaneCount="2">'
