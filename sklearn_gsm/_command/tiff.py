@@ -338,6 +338,6 @@ def _encode_run(run: TiffPageSeries, numbers: Array) -> bytes:
         options["bitspersample"] = page.bitspersample
     # The axes are page, plane, depth, height, width and interleaved sample.
     pages = np.moveaxis(numbers.reshape(-1, *others, n_planes), -1, 1)
-    pages = pages.squeeze(tuple(axis for axis in (1, 2, 5) if pages.shape[axis] == 1))
+    pages = pages.squeeze(tuple(x for x in (0, 1, 2, 5) if pages.shape[x] == 1))
     tifffile.imwrite(file := BytesIO(), pages, **options)
     return file.getvalue()

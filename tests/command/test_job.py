@@ -127,6 +127,15 @@ def test_no_data_is_left_out_and_stays_unless_it_is_filled(rng, capsys, form):
     assert_allclose(np.atleast_3d(filled)[..., 0] - truth, errors(), atol=0.51)
 
 
+def test_one_file_of_an_ome_set_changes_its_type_only_on_request(rng, capsys):
+    xml = '<OME UUID="1"><BinaryOnly MetadataFile="a.ome" UUID="2"/></OME>'
+    counts = rng.poisson(0.3, (32, 32)).astype("u2")
+    tifffile.imwrite("a.tif", counts, description=xml, metadata=None)
+    assert run("a.tif --gain 1 --method wavelet") == 1
+    assert "--dtype float32" in capsys.readouterr().err
+    assert run("a.tif --gain 1 --method wavelet --dtype float32") == 0
+
+
 def test_a_plane_without_data_stays_so(rng):
     cube = rng.normal(size=(4, 16, 16)).astype("f4")
     cube[0] = np.nan
@@ -161,15 +170,18 @@ def test_labels_beside_an_image_do_not_change(rng, option, is_ome):
     assert_array_equal(tifffile.imread("out/a.tif", series=1), labels, strict=True)
 
 
-def test_a_bayer_mosaic_is_denoised_in_four_planes(rng):
+@pytest.mark.parametrize("name", ["a.fits", "a.tif"])
+def test_a_bayer_mosaic_is_denoised_in_four_planes(rng, name):
     truth = (300 * SCENE * np.tile([[1, 4], [4, 2]], (32, 32)))[:63, :61]
-    header = fits.Header({"BAYERPAT": "RGGB"})
-    fits.writeto("a.fits", rng.normal(truth, 40).astype("f4"), header)
-    assert run("a.fits") == 0
-    assert rms(read("out/a.fits") - truth) < 25
-    assert_allclose(GSMDenoiser().transform(["a.fits"])[0], read("out/a.fits"))
+    noisy = rng.normal(truth, 40).astype("f4")
+    fits.writeto("a.fits", noisy, fits.Header({"BAYERPAT": "RGGB"}))
+    tifffile.imwrite("a.tif", noisy, photometric="cfa")
+    assert run(f"{name} --method wavelet") == 0
+    assert rms(read(f"out/{name}") - truth) < 25
+    [expected] = GSMDenoiser(method="wavelet").transform([name])
+    assert_allclose(read(f"out/{name}"), expected)
     np.save("psf.npy", np.ones((3, 3)))
-    assert run("a.fits --psf psf.npy") == 1
+    assert run(f"{name} --psf psf.npy") == 1
 
 
 def test_the_line_and_the_record_give_the_noise_and_the_repairs(rng, capsys):
