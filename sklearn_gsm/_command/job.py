@@ -1,6 +1,7 @@
 """The way of one file, from its frames through the estimator to its output."""
 
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from textwrap import shorten
 from typing import NamedTuple
@@ -71,8 +72,6 @@ class Job(NamedTuple):
         An image without noise beside others holds labels or a mask, so it is copied
         whatever the options are.
         """
-        if frames[0].mosaic > 1 and isinstance(self.model, GSMDeconvolver):
-            raise ValueError("It is a mosaic of colours. Demosaic it before --psf.")
         frames = read_all_frames(Contents.from_frames(frames), "It")
         restorer, found = self.model._make_restorer(1), []
         if restorer.noise is None or has_others:
@@ -83,13 +82,11 @@ class Job(NamedTuple):
         noises = [restorer.noise] * len(frames) if restorer.noise else found
         results = {}
         for noise in dict.fromkeys(noises):
-            part = [
-                frame for frame, x in zip(frames, noises, strict=True) if x is noise
-            ]
+            part = list(compress(frames, (other is noise for other in noises)))
             given = restorer._replace(noise=noise)
             results[noise] = iter(given.restore(part, "It"))
             report.noises.append(f"{noise}, as given" if restorer.noise else str(noise))
-            report.repairs.append(given.count_hot_pixels(part, "It"))
+            report.repairs.append(given.count_hot_pixels(part, "It", noise))
         return [next(results[noise]) for noise in noises]
 
     def _record(self, line: str) -> str:

@@ -100,10 +100,8 @@ class TiffWriter(Writer):
             changes |= _replace_pixels(copy, run, part)
         first = pages[0]
         if self._ome and [x.storage for x in outputs] != self.storages:
-            types = dict(
-                zip(self._series, (x.storage.dtype for x in outputs), strict=True)
-            )
-            text = _retype_ome(self._ome, list(types.values()))
+            by_image = dict(zip(self._series, outputs, strict=True))
+            text = _retype_ome(self._ome, [x.storage.dtype for x in by_image.values()])
             changes[first.offset]["ImageDescription"] = _text(text.encode())
         # tifffile knows MetaSeries files by that one word in their Software.
         name = "ProcessingSoftware" if first.is_metaseries else "Software"
