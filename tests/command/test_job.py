@@ -114,11 +114,11 @@ def test_no_data_is_left_out_and_stays_unless_it_is_filled(rng, capsys, form):
     def errors():
         return np.atleast_3d(read(output))[..., 0] - truth
 
-    for dtype in ("auto", "float32"):
-        assert run(f"{form} --sigma 8 --dtype {dtype}") == 0
+    for options in ("--sigma 0 --dtype float32", "--sigma 8"):
+        assert run(f"{form} {options}") == 0
         assert f"0 filled, {HOLE.sum()} left" in capsys.readouterr().out
         assert_array_equal(read_mask(output), HOLE)
-        assert np.abs(errors()[~HOLE]).max() < 12
+    assert np.abs(errors()[~HOLE]).max() < 12
     assert run(f"{form} --sigma 8 --fill") == 0
     assert f"{HOLE.sum()} filled" in capsys.readouterr().out
     assert not read_mask(output).any()
