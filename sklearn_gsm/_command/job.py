@@ -1,7 +1,6 @@
 """The way of one file, from its frames through the estimator to its output."""
 
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from textwrap import shorten
 from typing import NamedTuple
@@ -22,7 +21,7 @@ _MAX_NOISE_TEXT = 400  # A file may hold hundreds of images, each with its own n
 
 
 class _Report(NamedTuple):
-    """The noise of each part of a file, and its number of repaired pixels."""
+    """The noise of each of a file's images, and its number of repaired pixels."""
 
     noises: list[str]
     repairs: list[int]
@@ -73,21 +72,18 @@ class Job(NamedTuple):
         whatever the options are.
         """
         frames = read_all_frames(Contents.from_frames(frames), "It")
-        restorer, found = self.model._make_restorer(1), []
-        if restorer.noise is None or has_others:
-            found = [restorer.estimate_noise(frames, "It")] * len(frames)
-        if has_others and not any(noise.variance.any() for noise in found):
-            report.noises.append("no noise, so copied")
-            return frames
-        noises = [restorer.noise] * len(frames) if restorer.noise else found
-        results = {}
-        for noise in dict.fromkeys(noises):
-            part = list(compress(frames, (other is noise for other in noises)))
-            given = restorer._replace(noise=noise)
-            results[noise] = iter(given.restore(part, "It"))
-            report.noises.append(f"{noise}, as given" if restorer.noise else str(noise))
-            report.repairs.append(given.count_hot_pixels(part, "It", noise))
-        return [next(results[noise]) for noise in noises]
+        restorer = self.model._make_restorer(1)
+        given = restorer.noise
+        noise = given or restorer.estimate_noise(frames, "It")
+        if has_others:
+            found = restorer.estimate_noise(frames, "It") if given else noise
+            if not found.variance.any():
+                report.noises.append("no noise, so copied")
+                return frames
+        restored = restorer._replace(noise=noise).restore(frames, "It")
+        report.noises.append(f"{noise}, as given" if given else str(noise))
+        report.repairs.append(restorer.count_hot_pixels(frames, "It", noise))
+        return restored
 
     def _record(self, line: str) -> str:
         """Return the words, in ASCII, that tell an output from raw data."""
