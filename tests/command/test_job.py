@@ -147,14 +147,14 @@ def test_a_plane_without_data_stays_so(rng):
 
 def test_each_image_and_channel_has_its_own_noise(rng):
     sigmas = np.array([[3, 60], [30, 6]])
-    noisy = rng.normal(500 * SCENE + 500, sigmas[..., None, None]).astype("u2")
+    noisy = rng.normal(500 + 3 * X, sigmas[..., None, None]).round().astype("u2")
     with tifffile.TiffWriter("a.ome.tif") as tiff:
         for image in noisy:
             tiff.write(image, metadata={"axes": "CYX"})
     assert run("a.ome.tif") == 0
     restored = tifffile.imread("out/a.ome.tif", key=range(4))
     for frame, sigma in zip(restored, sigmas.flat, strict=True):
-        assert rms(frame - 500 * SCENE - 499.5) < 0.6 * sigma
+        assert rms(frame - (500.0 + 3 * X)) < 0.6 * sigma
     assert_allclose(GSMDenoiser().transform(["a.ome.tif"])[0], restored, atol=0.51)
 
 
@@ -176,9 +176,9 @@ def test_a_bayer_mosaic_is_denoised_in_four_planes(rng, name):
     noisy = rng.normal(truth, 40).astype("f4")
     fits.writeto("a.fits", noisy, fits.Header({"BAYERPAT": "RGGB"}))
     tifffile.imwrite("a.tif", noisy, photometric="cfa")
-    assert run(f"{name} --method wavelet") == 0
+    assert run(f"{name} --sigma 40 --method wavelet") == 0
     assert rms(read(f"out/{name}") - truth) < 25
-    [expected] = GSMDenoiser(method="wavelet").transform([name])
+    [expected] = GSMDenoiser(40, "wavelet").transform([name])
     assert_allclose(read(f"out/{name}"), expected)
     np.save("psf.npy", np.ones((3, 3)))
     assert run(f"{name} --psf psf.npy") == 1
