@@ -24,6 +24,7 @@ from .._utils.validation import (
     check_positive,
     check_weights,
 )
+from .channels import JointChannels
 from .image import ImageRestorer, read_sequence
 from .inverse.solver import Solver
 from .noise.model import NoiseModel
@@ -37,6 +38,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
     """An estimator that restores images, and learns nothing in ``fit``."""
 
     stack: bool
+    joint_channels: JointChannels
     prior: PatchPrior | None
     data_range: float | None
 
@@ -229,12 +231,19 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         """
         check_common_parameters(self)
         check_flag(self.stack, "stack")
+        joint = self.joint_channels
+        if isinstance(joint, bool | np.bool_):
+            joint = bool(joint)
+        elif not (isinstance(joint, str) and joint == "auto"):
+            raise ValueError(
+                f"joint_channels must be 'auto', True or False; got {joint!r}."
+            )
         check_positive(self.data_range, "data_range")
         if not isinstance(self.prior, PatchPrior | None):
             raise TypeError(f"prior must be a PatchPrior; got {self.prior!r}.")
         n_sequences = 1 if self.stack else n_images
         n_threads = max(joblib.effective_n_jobs(self.n_jobs) // n_sequences, 1)
-        return ImageRestorer(self._make_solver(), self._given_noise(), n_threads)
+        return ImageRestorer(self._make_solver(), self._given_noise(), n_threads, joint)
 
     def _make_solver(self) -> Solver:
         """Check the subclass's own parameters, and return their solver."""

@@ -8,11 +8,13 @@ principal axes of their detail. Channels that show unrelated things, such as two
 aren't rotated, because that would overlay them.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._utils.types import Array
+
+JointChannels = bool | Literal["auto"]
 
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 # Where noise hides the detail, the comparison of rotations is a matter of chance. So
@@ -25,6 +27,19 @@ class Components(NamedTuple):
 
     analysis: Array
     is_opponent: bool
+
+
+def are_joint(joint: JointChannels, variances: Array, is_common: bool) -> bool:
+    """Tell whether channels may borrow from each other.
+
+    "auto" lets only the three colours of a picture do so. Channels that counted photons
+    are told from those by their noise: it rises with the intensity, and isn't common to
+    them as a colour camera's is. ``variances`` has each channel's curve in a row.
+    """
+    if joint != "auto":
+        return bool(joint)
+    n_rising = np.sum(variances[:, -1] > variances[:, 0])
+    return len(variances) == 3 and (is_common or bool(n_rising < 2))
 
 
 def choose_components(

@@ -5,6 +5,7 @@ import os
 from numpy.typing import ArrayLike
 
 from .base import RestorationEstimator
+from .channels import JointChannels
 from .inverse.psf import check_psf
 from .inverse.solver import Solver
 from .noise.model import NoiseModel
@@ -31,8 +32,10 @@ class GSMDeconvolver(RestorationEstimator):
     psf : array-like of shape (height, width[, n_channels]), or path
         The point spread function, which is the image of one bright point. It is divided
         by its sum, so the result keeps the image's brightness. Its centre is at index
-        ``(n - 1) // 2`` along a side of ``n`` pixels. It must not be larger than the
-        image. A file may be an image, ``.npy``, or a table in ``.csv`` or ``.txt``.
+        ``(n - 1) // 2`` along a side of ``n`` pixels, unless it is symmetric about
+        ``(n - 1) / 2`` or ``n // 2``, which is then the centre. It must not be larger
+        than the image.
+        A file may be an image, ``.npy``, or a table in ``.csv`` or ``.txt``.
     sigma : float or array-like of shape (n_channels,), default=None
         The standard deviation of white noise, in the image's units. A value above the
         true one gives a smoother result, and hides errors in the PSF.
@@ -40,9 +43,12 @@ class GSMDeconvolver(RestorationEstimator):
         The noise of all the images, in place of ``sigma``. If neither is given, each
         image's is estimated.
     stack : bool, default=False
-        Whether the images are the frames of one sequence. They then share one estimate
-        of the noise, and similar patches are also sought in neighbouring frames. The
-        blur acts within each frame.
+        Whether the images are the frames of one sequence. Neighbouring frames whose
+        noise is alike then share one estimate of it, and similar patches are sought in
+        all of them. The blur acts within each frame.
+    joint_channels : bool or "auto", default="auto"
+        Whether the channels borrow from each other. ``"auto"`` allows it only for the
+        three colours of a picture, as in :class:`GSMDenoiser`.
     prior : PatchPrior, default=None
         A prior that was learned from sharp, clean images of your own field. If None,
         the package's prior of photographs is used.
@@ -88,6 +94,7 @@ class GSMDeconvolver(RestorationEstimator):
         *,
         noise: NoiseModel | None = None,
         stack: bool = False,
+        joint_channels: JointChannels = "auto",
         prior: PatchPrior | None = None,
         data_range: float | None = None,
         n_jobs: int | None = None,
@@ -97,6 +104,7 @@ class GSMDeconvolver(RestorationEstimator):
         self.sigma = sigma
         self.noise = noise
         self.stack = stack
+        self.joint_channels = joint_channels
         self.prior = prior
         self.data_range = data_range
         self.n_jobs = n_jobs

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from .._utils.validation import choose
 from .base import RestorationEstimator
 from .bls_gsm import denoise_bls_gsm
+from .channels import JointChannels
 from .inverse.solver import Solver
 from .noise.model import NoiseModel
 from .noise.parameters import given_noise
@@ -16,14 +17,15 @@ class GSMDenoiser(RestorationEstimator):
 
     By default each image's noise is estimated, as a :class:`NoiseModel`. It may grow
     with intensity, be correlated in space and across channels, be clipped, have been
-    through JPEG, and include hot pixels. Results don't depend on the units or the
-    offset of the values. Every frame of a file and every channel but alpha is denoised.
+    through JPEG, and include hot pixels. Where noise and detail can't be told apart,
+    the estimate errs toward less noise. Results don't depend on the units or the offset
+    of the values. Every frame of a file and every channel but alpha is denoised.
     Nothing is learned by ``fit``, whose images may therefore be noisy.
 
     Pixels that are NaN or masked are filled in. A hole more than about 8 pixels across
     is too wide for the prior, and its middle gets a smooth fill. Pixels that mark
     missing data by a value far outside the range of the others are returned unchanged,
-    and don't affect the rest.
+    and don't affect the rest. The same holds for regions that were set to zero.
 
     Parameters
     ----------
@@ -41,8 +43,15 @@ class GSMDenoiser(RestorationEstimator):
         ``noise_spectrum``, each image's is estimated.
     stack : bool, default=False
         Whether the images are the frames of one sequence, such as a video or a z-stack.
-        They then share one estimate of the noise, and similar patches are also sought
-        in neighbouring frames. A file with several frames is a sequence in any case.
+        Neighbouring frames whose noise is alike then share one estimate of it, and
+        similar patches are sought in all of them. A file with several frames is a
+        sequence in any case.
+    joint_channels : bool or "auto", default="auto"
+        Whether the channels borrow from each other. That removes more noise where they
+        show the same things, but copies part of a faint spot into channels that lack
+        it. ``"auto"`` allows it only for the three colours of a picture. Three channels
+        count as such unless a file declares them as channels, or their noise is that of
+        counted photons: independent between them, and rising with the intensity.
     prior : PatchPrior, default=None
         For ``"patch"``, a prior that was learned from clean images of your own field.
         If None, the package's prior of photographs is used.
@@ -99,6 +108,7 @@ class GSMDenoiser(RestorationEstimator):
         *,
         noise: NoiseModel | None = None,
         stack: bool = False,
+        joint_channels: JointChannels = "auto",
         prior: PatchPrior | None = None,
         noise_spectrum: ArrayLike | None = None,
         data_range: float | None = None,
@@ -109,6 +119,7 @@ class GSMDenoiser(RestorationEstimator):
         self.method = method
         self.noise = noise
         self.stack = stack
+        self.joint_channels = joint_channels
         self.prior = prior
         self.noise_spectrum = noise_spectrum
         self.data_range = data_range

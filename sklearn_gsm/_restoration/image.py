@@ -5,7 +5,8 @@ channel, because they all hold the same noise. NaN marks a missing pixel through
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress, pairwise
+from functools import reduce
+from itertools import chain, combinations, compress, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ from .._io.frames import Frame
 from .._io.images import check_size, float_type, read_all_frames
 from .._utils.parallel import map_threads
 from .._utils.types import Array, ImageLike
+from .channels import JointChannels, are_joint
 from .inverse.fill import SmoothFill, fill_smoothly
 from .inverse.solver import Measurement, Solver
 from .inverse.tolerance import tolerance_for
-from .noise.estimate import estimate_noise
-from .noise.missing import observed_sample
+from .noise.estimate import estimate_noise, mean_variances
 from .noise.model import NoiseModel
 from .noise.sample import SIDE, channel_extremes
 from .noise.wild import drop_wild, replace_wild
@@ -37,11 +38,14 @@ class ImageRestorer(NamedTuple):
         The noise. If None, each sequence's is estimated.
     n_threads : int
         The number of threads that share a sequence.
+    joint : bool or "auto"
+        Whether the channels borrow from each other.
     """
 
     solver: Solver
     noise: NoiseModel | None
     n_threads: int = 1
+    joint: JointChannels = "auto"
 
     def restore(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         """Return the frames as floats. Error messages call them ``name``."""
@@ -55,9 +59,6 @@ class ImageRestorer(NamedTuple):
                 f"{n_channels}."
             )
         planes, is_kept = self._prepare(frames, name, noise)
-        # A frame that repeats the last one has the same noise, so it adds no evidence.
-        is_new = [True, *(not all(map(_are_equal, *pair)) for pair in pairwise(planes))]
-        distinct, sources = list(compress(planes, is_new)), np.cumsum(is_new) - 1
         restored = [
             frame._replace(values=frame.values.astype(float_type(frame.values.dtype)))
             for frame in frames
@@ -69,33 +70,51 @@ class ImageRestorer(NamedTuple):
             if alpha is not None:
                 values[..., alpha] = fill_smoothly(values[..., alpha])
         # The tiles' changes are blended, so that a pixel that none changes stays exact.
-        for tile, result in self._solve_tiles(distinct, noise):
-            for t, c in np.ndindex(len(outputs), n_channels):
-                old, new = inputs[t][c][tile.pixels], result[sources[t]][c // n_copies]
+        for t, tile, result in self._solve_runs(planes, noise, self._joint(frames)):
+            for c, plane in enumerate(outputs[t]):
+                old, new = inputs[t][c][tile.pixels], result[c // n_copies]
                 is_missing = np.isnan(old)
                 change = np.subtract(new, np.where(is_missing, 0, old), dtype=float)
                 change[is_kept[t][tile.pixels] & ~is_missing] = 0
-                outputs[t][c][tile.pixels] += tile.weights * change
+                plane[tile.pixels] += tile.weights * change
         return restored
 
     def estimate_noise(self, frames: Sequence[Frame], name: str) -> NoiseModel:
         """Return the model that ``restore`` uses if it is given none."""
         planes, _ = self._prepare(frames, name, None)
-        return estimate_noise(planes, name, self.solver.psf.reach > 0)
+        return estimate_noise(planes, name, self._joint(frames))
 
     def estimate_sigma(self, frames: Sequence[Frame], name: str) -> float:
         """Return the root mean square of the noise over all frames and channels."""
         planes, _ = self._prepare(frames, name, None)
-        noise = estimate_noise(planes, name, self.solver.psf.reach > 0)
-        variances = [
-            np.mean(noise.sigma(observed_sample(plane))[c] ** 2)
-            for frame in planes
-            for c, plane in enumerate(frame)
-        ]
-        return float(np.sqrt(np.mean(variances)))
+        models = _by_frame(estimate_noise(planes, name, self._joint(frames)), planes)
+        return float(np.sqrt(np.mean(list(map(mean_variances, models, planes)))))
+
+    def _joint(self, frames: Sequence[Frame]) -> JointChannels:
+        """Settle "auto" for channels that a file declares as such."""
+        is_declared = any(frame.channel for frame in frames)
+        return False if is_declared and self.joint == "auto" else self.joint
+
+    def _solve_runs(
+        self, planes: Planes, noise: NoiseModel, joint: JointChannels
+    ) -> Iterator[tuple[int, Tile, list[Array]]]:
+        """Yield the number of a frame, a tile of it, and its restored channels.
+
+        Each run of frames that have one model of the noise is restored on its own.
+        """
+        models = _by_frame(noise, planes)
+        for model, members in groupby(range(len(planes)), models.__getitem__):
+            times = list(members)
+            run = [planes[t] for t in times]
+            # A frame that repeats the last one has the same noise, so it adds nothing.
+            is_new = [True, *(not all(map(_are_equal, *p)) for p in pairwise(run))]
+            distinct, sources = list(compress(run, is_new)), np.cumsum(is_new) - 1
+            for tile, result in self._solve_tiles(distinct, model, joint):
+                for t, source in zip(times, sources, strict=True):
+                    yield t, tile, result[source]
 
     def _solve_tiles(
-        self, planes: Planes, noise: NoiseModel
+        self, planes: Planes, noise: NoiseModel, joint: JointChannels
     ) -> Iterator[tuple[Tile, Planes]]:
         """Yield each tile, and its restored channels."""
         extremes, reach = channel_extremes(planes), self.solver.psf.reach
@@ -103,6 +122,11 @@ class ImageRestorer(NamedTuple):
         if reach or any(np.isnan(x.min()) for x in chain.from_iterable(planes)):
             tolerance = tolerance_for(noise, planes, extremes)
             tolerance = tolerance._replace(is_blurred=self.solver.psf.spreads_points)
+        channels = np.arange(len(extremes))
+        is_common = np.count_nonzero(noise.mixing) > noise.n_channels
+        is_joint = are_joint(
+            joint, noise.variance[channels % noise.n_channels], is_common
+        )
         fills = [list(map(SmoothFill, frame)) for frame in planes]
         tiles = cut_into_tiles(planes[0][0].shape, reach)
         n_threads = max(self.n_threads // len(tiles), 1)
@@ -110,8 +134,11 @@ class ImageRestorer(NamedTuple):
         def solve(tile: Tile) -> Planes:
             observed = [[plane[tile.pixels] for plane in frame] for frame in planes]
             filled = [[fill[tile.pixels] for fill in frame] for frame in fills]
-            measurement = Measurement(observed, filled, steps, tolerance)
-            return self.solver.solve(measurement, n_threads)
+            for group in np.split(channels, 1 if is_joint else len(channels)):
+                noises = steps.of_channels(group), tolerance.of_channels(group)
+                measurement = Measurement(observed, filled, *noises)
+                filled = self.solver.solve(measurement, n_threads)
+            return filled
 
         return zip(tiles, map_threads(solve, tiles, self.n_threads), strict=True)
 
@@ -130,8 +157,8 @@ class ImageRestorer(NamedTuple):
         planes = _planes(frames)
         is_alike = noise is None or not np.ptp(noise.variance, axis=0).any()
         may_be_grey = is_alike and psf.is_common
-        if may_be_grey and all(_are_equal(p[0], x) for p in planes for x in p[1:]):
-            planes = [frame[:1] for frame in planes]
+        if may_be_grey and all(map(_are_copies, planes)):
+            planes = [[reduce(np.fmax, frame)] for frame in planes]
         keeps_lone = noise is not None and noise.hot_pixels
         tamed = [
             drop_wild(frame) if psf.reach else replace_wild(frame, keeps_lone)
@@ -169,6 +196,20 @@ def _planes(frames: Sequence[Frame]) -> Planes:
         [plane for page in pages for plane in page.planes]
         for pages in zip(*by_channel.values(), strict=True)
     ]
+
+
+def _by_frame(noise: NoiseModel, planes: Planes) -> list[NoiseModel]:
+    """Return the noise of each frame."""
+    models = noise.by_frame or []
+    return models if len(models) == len(planes) else [noise] * len(planes)
+
+
+def _are_copies(channels: list[Array]) -> bool:
+    """Tell whether channels agree wherever they are observed, and overlap somewhere."""
+    return all(
+        not np.any((first < second) | (first > second)) and np.any(first == second)
+        for first, second in combinations(channels, 2)
+    )
 
 
 def _are_equal(first: Array, second: Array) -> bool:

@@ -104,6 +104,17 @@ class Standardization(NamedTuple):
             noise.hot_pixels,
         )
 
+    def of_channels(self, channels: Array) -> Self:
+        """Return the steps for those of these channels that have noise."""
+        kept = np.flatnonzero(np.isin(self.channels, channels))
+        return self._replace(
+            channels=self.channels[kept],
+            stabilizers=[self.stabilizers[k] for k in kept],
+            mixing=self.mixing[kept],
+            limits=self.limits[kept],
+            sigmas_at_limits=self.sigmas_at_limits[kept],
+        )
+
     def standardize(self, frames: Planes) -> Standardized:
         """Stabilize a tile of the noisy channels, and choose its components."""
         typical = [np.median(channel[::4, ::4]) for channel in frames[0]]

@@ -15,6 +15,8 @@ from ..._utils.types import Array
 from ..tiles import ALIGNMENT
 
 _WIDE = 17  # A hole of this side holds more than two patches, and gets no detail.
+# A square in which so many photons are expected is empty once in 500 million times.
+_MIN_SURPRISE = 20
 _N_SWEEPS = 8  # So many remove the blocks that enlarging a half-size fill leaves.
 _STENCIL = np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]]) / 5  # The centre damps a sweep.
 
@@ -65,6 +67,25 @@ def wide_holes(image: Array) -> Array:
     """Mark the missing pixels that lie in a square without any data."""
     is_missing = np.isnan(image)
     return ndimage.grey_opening(is_missing, _WIDE) if is_missing.any() else is_missing
+
+
+def blank_regions(image: Array) -> Array:
+    """Mark the regions that were set to zero.
+
+    They are the squares of zeros that are too large for chance. Sparse photons leave
+    such squares too, but also lone photons. Among the pixels that aren't zero, those
+    with one such neighbour and those with none are in the ratio ``8 q / (1 - q)``, where
+    ``q`` is the chance of a photon in the darkest part of the image.
+    """
+    is_zero = image == 0
+    if np.count_nonzero(is_zero) < _MIN_SURPRISE:
+        return np.zeros_like(is_zero)
+    is_lit = (~is_zero).view(np.uint8)
+    n_nearby = ndimage.correlate(is_lit, np.ones((3, 3), np.uint8))[~is_zero]
+    n_lone, n_paired = np.sum(n_nearby == 1), np.sum(n_nearby == 2)
+    # The added counts give a side of 3 pixels if there is no sign of sparse photons.
+    rate = np.log1p((n_paired + 1) / (8 * n_lone + 0.1))
+    return ndimage.grey_opening(is_zero, ceil(np.sqrt(_MIN_SURPRISE / rate)))
 
 
 def mirror_into(image: Array, holes: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft, ndimage
 
 from ..._io.images import read_channels
 from ..._utils.types import Array, Shape
@@ -22,6 +23,9 @@ _NEGLIGIBLE = 1e-7
 _BRIGHT = 1e6  # A point of this flux stands far above noise of unit variance.
 _MIN_WRAPPED_SIDE = 8  # A smaller array may have a true blur all along its border.
 _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the corners.
+# A symmetric PSF correlates this well with its mirror image, even if it was measured.
+_MIN_SYMMETRY = 0.95
+_RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
 
 
 class PSF(NamedTuple):
@@ -124,14 +128,35 @@ def _is_wrapped(kernels: Array) -> bool:
 
 
 def _centered(kernels: Array) -> Array:
-    """Make the sides odd, and cut off equal margins that weigh next to nothing.
+    """Put the centre in the middle of odd sides, and cut off negligible margins.
 
     ``scipy.signal.convolve`` takes the pixel before the middle of an even side for the
-    centre, so such a side gets a zero in front.
+    centre, so such a side gets a zero in front. A PSF that is symmetric about a later
+    point is then moved back.
     """
+    offsets = _offsets_of_symmetry(kernels.sum(axis=0))
     kernels = np.pad(kernels, [(0, 0), *((1 - n % 2, 0) for n in kernels.shape[1:])])
+    if offsets.any():
+        kernels = np.pad(kernels, [(0, 0), *[(_RINGING, _RINGING)] * 2])
+        moved = ndimage.fourier_shift(fft.fft2(kernels), [0, *-offsets])
+        kernels = fft.ifft2(moved).real
     for axis in (1, 2):
         weights = np.abs(kernels).sum(axis=(0, 3 - axis))
         n_cut = int(np.sum(np.cumsum(weights + weights[::-1]) < _NEGLIGIBLE))
         kernels = kernels.take(range(n_cut, len(weights) - n_cut), axis)
     return kernels / kernels.sum(axis=(1, 2), keepdims=True)
+
+
+def _offsets_of_symmetry(kernel: Array) -> Array:
+    """Return how far a symmetric kernel's centre lies past SciPy's, along each axis.
+
+    An even side has no middle pixel. Its centre is by convention the pixel before the
+    middle, the middle itself or, after ``fftshift``, the next pixel. Any other kernel
+    gets zeros. A kernel's convolution with itself peaks at twice its centre.
+    """
+    sides = np.array(kernel.shape)
+    overlaps = fft.irfft2(fft.rfft2(kernel, 2 * sides) ** 2, 2 * sides)
+    centre = np.divide(np.unravel_index(overlaps.argmax(), overlaps.shape), 2)
+    is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernel**2)
+    is_central = np.all(((sides - 1) // 2 <= centre) & (centre <= sides // 2))
+    return (centre - (sides - 1) // 2) * (is_symmetric and is_central)

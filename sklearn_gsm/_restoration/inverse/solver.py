@@ -26,7 +26,7 @@ from ..patches import rms_contrast
 from ..standardization import Method, Planes, Standardization, Standardized
 from .blur import Blur
 from .data_term import DataTerm
-from .fill import mirror_into, wide_holes
+from .fill import blank_regions, mirror_into, wide_holes
 from .psf import NO_BLUR, PSF
 from .schedule import DEBLURRING, INPAINTING, Schedule
 
@@ -77,7 +77,27 @@ class Solver(NamedTuple):
     inpainting: Schedule = INPAINTING
 
     def solve(self, tile: Measurement, n_threads: int) -> Planes:
-        """Return every channel of every frame of a tile, restored."""
+        """Return the frames of a tile, with the channels of its noise restored.
+
+        A region that was set to zero is no part of the picture, and stays as it is. The
+        methods see its surroundings mirrored there. Under blur it counts as missing.
+        """
+        channels = tile.tolerance.channels
+        observed, filled = (list(map(list, x)) for x in (tile.observed, tile.filled))
+        blanks = [list(map(blank_regions, f)) for f in _select(observed, channels)]
+        for t, masks in enumerate(blanks):
+            if len(masks) and (is_blank := np.all(masks, axis=0)).any():
+                for c in channels:
+                    filled[t][c] = mirror_into(filled[t][c], is_blank)
+                    unseen = np.nan if self.psf.reach else filled[t][c]
+                    observed[t][c] = np.where(is_blank, unseen, observed[t][c])
+        frames = self._solve(tile._replace(observed=observed, filled=filled), n_threads)
+        for frame, masks in zip(frames, blanks, strict=True):
+            for c, is_blank in zip(channels, masks, strict=True):
+                frame[c] = np.where(is_blank, 0, frame[c])
+        return frames
+
+    def _solve(self, tile: Measurement, n_threads: int) -> Planes:
         frames = [list(frame) for frame in tile.filled]
         channels = tile.tolerance.channels
         observed = _select(tile.observed, channels)

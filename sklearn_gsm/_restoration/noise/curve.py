@@ -1,9 +1,9 @@
 """The variance of one channel's noise as a function of intensity.
 
-Patches are binned by their mean. In each bin, those with the least energy at the lowest
-frequencies are selected, and the noise is measured at their other frequencies, as in
-the method of Ponomarenko et al. (see Colom and Buades, 2013). Detail that remains can
-only raise a measurement, so the curve may pass well below one, but not well above it.
+Patches are binned by their mean. A network reads each bin's variance from its patches,
+beside those of the other bins, and says how uncertain that is. A bright bin that holds
+nothing but stars, for example, says little. It then counts for little, and its variance
+is taken to be at the low end of what it may be.
 
 The curve is the simplest that fits: a constant, the rising line of Poisson-Gaussian
 noise, or that line times a smooth factor, as a camera's tone curve makes it. Only its
@@ -16,26 +16,16 @@ import numpy as np
 
 from ..._utils.types import Array
 from .clipping import MAX_STEP, variance_after_clipping
-from .sample import BAND_SIZES, Patches, band_energies
+from .network import mean_over_bands, predict, summarize
+from .sample import Patches
 
 _N_BINS, _MIN_PATCHES_PER_BIN = 16, 40  # Fewer patches seldom include a smooth one.
 N_POINTS = _N_BINS + 2  # A curve has a point for each bin, and one at each end.
-# The bands form a 5x5 grid, without its first cell. The low ones have under three
-# half-waves in a patch, and the highest have about five or more.
-_IS_LOW_BAND = np.isin(np.arange(24), [0, 1, 4, 5, 9])
-_IS_HIGHEST_BAND = np.isin(np.arange(24), [3, 8, 13, *range(17, 24)])
-_SMOOTH_SHARE, _MIN_SMOOTH_PATCHES = 0.2, 20
-# These standard errors of a log-variance allow for the model's error, and for detail
-# in any bin and per unit of each of its two symptoms.
-_MODEL_ERROR, _DETAIL_ERROR, _ERRORS_PER_SYMPTOM = 0.05, 0.08, np.array([1.0, 1.5])
-_BIASES_PER_SYMPTOM = np.array(
-    [0.5, 0.3]
-)  # A unit of each adds this to the log-variance.
+MIN_ERROR = 0.03  # The network's standard error of a log-variance is added to this.
+_DISCOUNT = 0.5  # A log-variance is lowered by this many of its standard errors.
 # A line, and then a smooth factor, must each lower the chi-squared by this much.
 _LINE_PENALTY, _FACTOR_PENALTY = 12.0, 60.0
 _FACTOR_CHANGE = 0.5  # The factor's log usually changes this much from black to white.
-_DF = 4.0  # These are the degrees of freedom of an error that detail causes.
-_N_ITERATIONS = 8  # Reweighted least squares has settled by then.
 _CLIPPED_SHARE = 0.02  # With fewer pixels at an extreme, the bias is negligible.
 _MAX_CLIPPED_SHARE = 0.75  # Clipping takes half of a black region, give or take chance.
 _MIN_CLEAR_BINS = 3  # Fewer bins without clipped pixels don't determine a line.
@@ -44,9 +34,8 @@ _MIN_CLEAR_BINS = 3  # Fewer bins without clipped pixels don't determine a line.
 class Measurements(NamedTuple):
     """The noise in each bin of intensity. Every field has one row for each bin.
 
-    ``errors`` has the standard errors of the log-variance, when a measurement is too
-    low and when it is too high. ``at_extremes`` has the shares of pixels at the least
-    and at the greatest value.
+    ``errors`` has the standard errors of the log-variance. ``at_extremes`` has the
+    shares of pixels at the least and at the greatest value.
     """
 
     intensity: Array
@@ -69,18 +58,15 @@ class Curve(NamedTuple):
         return np.interp(means, self.measurements.intensity, shares)
 
 
-def estimate_curve(patches: Patches, extremes: Array, caution: float = 1) -> Curve:
-    """Fit the curve of a channel that has noisy patches, as it was before clipping.
-
-    ``caution`` multiplies the evidence that any curve but a constant needs.
-    """
+def estimate_curve(patches: Patches, extremes: Array) -> Curve:
+    """Fit the curve of a channel that has noisy patches, as it was before clipping."""
     measured = _measure(patches)
     is_clipped = measured.at_extremes[[0, -1], [0, 1]] > _CLIPPED_SHARE
     is_clipped[0] &= not _may_be_photons(measured, extremes[0], patches.steps.min())
     variance = measured.variance / _share_left(measured, is_clipped)
     measured = measured._replace(variance=variance)
     limits = np.where(is_clipped, extremes, [-np.inf, np.inf])
-    return Curve(*_fit_points(measured, extremes, caution), measured, limits)
+    return Curve(*_fit_points(measured, extremes), measured, limits)
 
 
 def _may_be_photons(measured: Measurements, black: float, step: float) -> bool:
@@ -104,61 +90,60 @@ def _share_left(measured: Measurements, is_clipped: Array) -> Array:
 
 
 def _measure(patches: Patches) -> Measurements:
-    """Measure the noise in bins that are spread over both the ranks and the range.
-
-    Two symptoms show that even a bin's smooth patches have detail. Their energy varies
-    more than in other bins, and more of it lies at the middle frequencies.
-    """
+    """Measure the noise in each bin of the patches that can show it."""
     means, coefficients, _, at_extremes, _ = (f[patches.shows_noise] for f in patches)
-    energies = band_energies(coefficients)
-    energies += 1e-12 * energies.mean()
-    low = energies[:, _IS_LOW_BAND].mean(axis=1)
-    weights = _band_weights(energies, low)
-    high, highest = energies @ weights, energies @ (weights * _IS_HIGHEST_BAND)
-    rows = []
-    for members in _bins(means):
-        n_smooth = max(round(_SMOOTH_SHARE * len(members)), _MIN_SMOOTH_PATCHES)
-        smooth = members[np.argsort(low[members], kind="stable")[:n_smooth]]
-        medians = np.median([means[smooth], high[smooth], highest[smooth]], axis=1)
-        least = np.sort(high[members])[len(members) // 10]
-        rows.append([*medians, least, len(smooth), *at_extremes[smooth].mean(axis=0)])
-    table = np.array(rows)
-    table = table[np.unique(table[:, 0], return_index=True)[1]]
-    intensity, variance, at_highest, least, counts = table.T[:5]
-    symptoms = np.log(variance / [least, at_highest])
-    excess = np.maximum(
-        symptoms - np.quantile(symptoms, 0.15, axis=1, keepdims=True), 0
+    bins = intensity_bins(means)
+    inputs, units = bin_statistics(means, coefficients, bins)
+    log_ratios, log_errors = predict("curve", inputs).T
+    errors = MIN_ERROR + np.exp(log_errors)
+    return Measurements(
+        np.array([means[members].mean() for members in bins]),
+        np.exp(units + log_ratios - _DISCOUNT * errors),
+        errors,
+        np.array([at_extremes[members].mean(axis=0) for members in bins]),
     )
-    # The log of one patch's energy has a variance of about 0.15.
-    error = np.hypot(np.sqrt(0.15 / counts), _MODEL_ERROR)
-    with_detail = np.hypot(error, _DETAIL_ERROR + _ERRORS_PER_SYMPTOM @ excess)
-    variance = variance / np.exp(_BIASES_PER_SYMPTOM @ excess)
-    return Measurements(intensity, variance, np.c_[error, with_detail], table[:, 5:])
 
 
-def _band_weights(energies: Array, low: Array) -> Array:
-    """Weight the higher bands by how little detail they have, with a sum of 1.
+def bin_statistics(
+    means: Array, coefficients: Array, bins: list[Array]
+) -> tuple[Array, Array]:
+    """Return the network's input for each bin, and the log of its unit of variance.
 
-    The weights are those of the score for a variance: the noise's energy over the
-    square of the total. The smoothest patches stand in for the noise.
+    The input describes the bin, the quietest bin and the average one, and the bin's
+    place among the intensities, measured in the quietest bin's noise.
     """
-    order = np.argsort(low, kind="stable")
-    smooth, usual = (
-        energies[order[: int(share * len(low)) + 1]].mean(axis=0)
-        for share in (_SMOOTH_SHARE, 0.8)
+    summaries = (
+        summarize(coefficients[members], np.finfo(float).tiny) for members in bins
     )
-    weights = ~_IS_LOW_BAND * BAND_SIZES * smooth / usual**2
-    return weights / weights.sum()
+    logs, shapes = map(np.array, zip(*summaries, strict=True))
+    units = mean_over_bands(logs[:, 1])
+    quietest = np.argmin(units)
+    rows = []
+    for log_energies, shape, unit, members in zip(
+        logs, shapes, units, bins, strict=True
+    ):
+        others = logs[quietest, [1, 3]], logs[:, [1, 3]].mean(axis=0), logs[:, 2].min(0)
+        rise = (means[members].mean() - means.min()) / np.exp(units[quietest] / 2)
+        place = [np.log1p(rise), np.mean(means < means[members].mean())]
+        energies = np.vstack([log_energies, *others]).ravel() - unit
+        rows.append(np.r_[energies, shape, shapes[quietest], shapes.mean(0), place])
+    return np.array(rows), units
 
 
-def _bins(means: Array) -> list[Array]:
-    """Return the indices in each bin. Rare bright patches get bins of their own."""
+def intensity_bins(means: Array) -> list[Array]:
+    """Return the indices in bins that are spread over both the ranks and the range.
+
+    Rare bright patches then get bins of their own. Equal means share a bin.
+    """
     order = np.argsort(means, kind="stable")
-    ranks = np.linspace(0, 1, len(means))
+    ordered, ranks = means[order], np.linspace(0, 1, len(means))
     low, high = np.quantile(means, [0.001, 0.999])
-    spread = np.clip((means[order] - low) / (high - low or 1), 0, 1)
-    cuts = [0]
-    for cut in np.searchsorted(ranks + spread, np.arange(1, _N_BINS) * 2 / _N_BINS):
+    spread = np.clip((ordered - low) / (high - low or 1), 0, 1)
+    places = np.searchsorted(ranks + spread, np.arange(1, _N_BINS) * 2 / _N_BINS)
+    cuts, rounding = [0], 1e-9 * (high - low)
+    for cut in np.searchsorted(
+        ordered, ordered[places.clip(max=len(means) - 1)] - rounding
+    ):
         if min(cut - cuts[-1], len(means) - cut) >= _MIN_PATCHES_PER_BIN:
             cuts.append(cut)
     return np.split(order, cuts[1:])
@@ -175,36 +160,18 @@ class _Line(NamedTuple):
         return self.level + self.slope * (intensity - self.start)
 
 
-def _weights_and_losses(
-    residuals: Array, measured: Measurements
-) -> tuple[Array, Array]:
-    """Return the weights for least squares, and the loss summed over the last axis.
-
-    A measurement below the curve has a Gaussian error. One above it has Student's,
-    because detail can raise it by any amount.
-    """
-    when_low, when_high = measured.errors.T
-    squares = (residuals / np.where(residuals < 0, when_low, when_high)) ** 2
-    weights = np.where(residuals < 0, when_low**-2, when_high**-2 / (1 + squares / _DF))
-    losses = np.where(residuals < 0, squares, _DF * np.log1p(squares / _DF))
-    return weights, losses.sum(axis=-1)
-
-
 def _fit_line(measured: Measurements, penalty: float) -> tuple[_Line, float]:
-    """Return the best constant or rising line, and its loss.
+    """Return the best constant or rising line, and its chi-squared.
 
-    The relative slope is searched on a grid. For each, the level is found by
-    iteratively reweighted least squares, from below.
+    The relative slope is searched on a grid, and the level is a weighted mean.
     """
-    x, log_variance = measured.intensity, np.log(measured.variance)
+    x, weights = measured.intensity, measured.errors**-2
     slopes = np.r_[0, np.geomspace(0.1, 1e4, 80)] / (np.ptp(x) or 1)
-    residuals = log_variance - np.log1p(np.outer(slopes, x - x[0]))
-    levels = residuals.min(axis=1, keepdims=True)
-    for _ in range(_N_ITERATIONS):
-        weights, losses = _weights_and_losses(residuals - levels, measured)
-        levels = np.average(residuals, axis=1, weights=weights, keepdims=True)
+    residuals = np.log(measured.variance) - np.log1p(np.outer(slopes, x - x[0]))
+    levels = np.average(residuals, axis=1, weights=weights)
+    losses = (residuals - levels[:, None]) ** 2 @ weights
     best = np.argmin(losses + penalty * (slopes > 0))
-    level = np.exp(levels[best, 0])
+    level = np.exp(levels[best])
     return _Line(x[0], level, level * slopes[best]), losses[best]
 
 
@@ -212,30 +179,23 @@ def _fit_log_factors(
     measured: Measurements, line: _Line, span: float
 ) -> tuple[Array, float]:
     """Smooth the line's residuals as Brownian motion, and return the penalized loss."""
-    x = measured.intensity
+    x, weights = measured.intensity, measured.errors**-2
     residuals = np.log(measured.variance / line(x))
     deviations = _FACTOR_CHANGE * np.sqrt(np.diff(x) / span + 1e-6)
     steps = np.diff(np.eye(len(x)), axis=0) / deviations[:, None]
-    fitted = np.zeros(len(x))
-    for _ in range(_N_ITERATIONS):
-        weights, _ = _weights_and_losses(residuals - fitted, measured)
-        normal_matrix = np.diag(weights) + steps.T @ steps
-        fitted = np.linalg.solve(normal_matrix, weights * residuals)
-    _, loss = _weights_and_losses(residuals - fitted, measured)
-    return fitted, float(loss + np.sum((steps @ fitted) ** 2))
+    fitted = np.linalg.solve(np.diag(weights) + steps.T @ steps, weights * residuals)
+    return fitted, (residuals - fitted) ** 2 @ weights + np.sum((steps @ fitted) ** 2)
 
 
-def _fit_points(
-    measured: Measurements, extremes: Array, caution: float
-) -> tuple[Array, Array]:
+def _fit_points(measured: Measurements, extremes: Array) -> tuple[Array, Array]:
     """Return the intensities and variances of ``N_POINTS`` points of the curve.
 
     Below the darkest bin, the line is followed until it has fallen to a tenth.
     """
     x = measured.intensity
-    line, line_loss = _fit_line(measured, caution * _LINE_PENALTY)
+    line, line_loss = _fit_line(measured, _LINE_PENALTY)
     log_factors, loss = _fit_log_factors(measured, line, np.ptp(extremes))
-    if loss + caution * _FACTOR_PENALTY > line_loss:
+    if loss + _FACTOR_PENALTY > line_loss:
         log_factors[:] = 0
     lowest = x[0] - 0.9 * line.level / line.slope if line.slope else -np.inf
     knots = np.unique(np.r_[max(lowest, extremes[0]), x, extremes[1]])

@@ -5,18 +5,23 @@
 3. The smoothest of them give the noise's correlation across channels, and with it
    components whose noise is uncorrelated.
 4. Each component's power spectrum is estimated. That also sets the level of the curves.
+
+Channels that don't borrow from each other go through steps 2 to 4 one at a time. A
+sequence is first cut wherever its noise changes.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv
+from scipy.linalg import block_diag
 
 from ..._utils.types import Array
-from ..channels import Components, choose_components
+from ..channels import Components, JointChannels, are_joint, choose_components
 from .curve import N_POINTS, Curve, estimate_curve
-from .drawn import variance_between_lines
+from .missing import observed_sample
 from .model import NoiseModel
 from .sample import (
     SIDE,
@@ -30,55 +35,94 @@ from .spectrum import estimate_spectra
 
 # A smaller image has too few coarse patches, and its noise counts as white.
 _MIN_SIDE_FOR_SPECTRUM = 48
+# Frames share a model while their sigmas differ by less than this share, plus an
+# allowance for chance, which is divided by the root of their number of pixels.
+_MAX_DRIFT, _DRIFT_BY_CHANCE = 0.1, 6.0
 _SMOOTH_SHARE = 0.15  # This share of the patches gives the correlation across channels.
 _MIN_CORRELATION = 0.15  # The detail left in smooth patches can cause this much.
-# Demosaicking correlates the channels' noise by more than this. It also makes the noise
-# look more like detail, so a curve then needs this many times the usual evidence.
-_COMMON_CORRELATION, _CAUTION = 0.3, 6.0
-# The level of white noise is measured directly, which is more precise than the network.
-# But if the network finds less than this share of that level, the rest is detail.
-_MIN_NOISE_SHARE = 0.4
-_EIGENVALUE_MARGIN = 1.5  # It keeps the cruder estimate from taking over by chance.
+_COMMON_CORRELATION = 0.3  # Demosaicking correlates the channels' noise by more.
+# Photographs whose variance changed by less than this factor did better with a constant.
+_MIN_COMMON_RISE = 10
 _MIN_SHARE_LEFT = 0.3  # Where clipping leaves less variance, the noise is not Gaussian.
 _MIN_PATCHES = 10  # Clipped or flat patches are left out only if this many remain.
+_FREQUENCIES = np.add(*np.divmod(np.arange(1, SIDE**2), SIDE))  # Down plus across.
 
 
 class Stationary(NamedTuple):
-    """The result of steps 1 to 3, for the channels that have noise.
+    """The result of steps 2 and 3, for channels that are denoised together.
 
     ``coefficients`` has the components' coefficients at each scale, with shape
     (n_components, n_patches, 63).
     """
 
-    curves: list[Curve]
     components: Components
     coefficients: list[Array]
 
 
-def estimate_noise(frames: Frames, name: str, is_blurred: bool = False) -> NoiseModel:
-    """Estimate the noise that the frames have in common. NaN marks missing pixels."""
+def estimate_noise(frames: Frames, name: str, joint: JointChannels) -> NoiseModel:
+    """Estimate the noise of a sequence. NaN marks missing pixels.
+
+    If the noise changes, the result is the middle frame's, with all in ``by_frame``.
+    """
+    cuts = _find_changes(frames, name, joint) if len(frames) > 1 else []
+    models = []
+    for start, stop in pairwise([0, *cuts, len(frames)]):
+        models += [_estimate_pooled(frames[start:stop], name, joint)] * (stop - start)
+    middle = models[len(models) // 2]
+    return NoiseModel(**vars(middle) | {"by_frame": models}) if cuts else middle
+
+
+def _find_changes(frames: Frames, name: str, joint: JointChannels) -> list[int]:
+    """Return the frames whose own noise differs from that since the last change.
+
+    A frame with too few pixels for an estimate is passed over.
+    """
+    limit = _MAX_DRIFT + _DRIFT_BY_CHANCE / np.sqrt(frames[0][0].size)
+    cuts, last = [], None
+    for t, frame in enumerate(frames):
+        with suppress(ValueError):
+            own = _estimate_pooled([frame], name, joint)
+            last = last or own
+            old, new = (np.sqrt(mean_variances(x, frame)) for x in (last, own))
+            if (np.abs(new - old) > limit * np.minimum(new, old)).any():
+                cuts.append(t)
+                last = own
+    return cuts
+
+
+def mean_variances(noise: NoiseModel, frame: Sequence[Array]) -> Array:
+    """Return the variance of each channel's noise, as the mean over its pixels."""
+    sigmas = (noise.sigma(observed_sample(x))[c] for c, x in enumerate(frame))
+    return np.array([np.mean(sigma**2) for sigma in sigmas])
+
+
+def _estimate_pooled(frames: Frames, name: str, joint: JointChannels) -> NoiseModel:
+    """Estimate the noise that the frames have in common."""
     n_channels, extremes = len(frames[0]), channel_extremes(frames)
-    scales = _sample_scales(frames, extremes, name)
+    scales = sample_scales(frames, extremes, name)
     noisy = np.flatnonzero(scales[0].shows_noise.any(axis=1))
     if not len(noisy):
-        return NoiseModel([variance_between_lines(channel) for channel in frames[0]])
-    curves, components, coefficients = make_stationary(
-        [patches.of_channels(noisy) for patches in scales], extremes[noisy]
+        return NoiseModel(np.zeros(n_channels))
+    finest = scales[0].of_channels(noisy)
+    is_common = joint is not False and is_noise_common(finest)
+    curves = estimate_curves(finest, extremes[noisy], is_common)
+    is_joint = are_joint(joint, np.array([c.variance for c in curves]), is_common)
+    loadings, spectra = [], []
+    for group in np.split(np.arange(len(noisy)), 1 if is_joint else len(noisy)):
+        (analysis, is_opponent), coefficients = make_stationary(
+            [patches.of_channels(noisy[group]) for patches in scales],
+            [curves[k] for k in group],
+        )
+        spectra.append(estimate_spectra(coefficients, is_opponent))
+        loadings.append(
+            np.linalg.inv(analysis) * np.sqrt(spectra[-1].mean(axis=(1, 2)))
+        )
+    return _assemble(
+        n_channels, noisy, curves, block_diag(*loadings), np.vstack(spectra)
     )
-    spectra = np.reshape([_white_variance(c) for c in coefficients[0]], (-1, 1, 1))
-    if len(scales) > 1:
-        learned = estimate_spectra(coefficients, components.is_opponent)
-        is_white = np.ptp(learned, axis=(1, 2), keepdims=True) == 0
-        is_measured = is_white & (learned > _MIN_NOISE_SHARE * spectra)
-        # Blur leaves no detail that could pass for white noise, so that is all there.
-        least = spectra if is_blurred else 0
-        spectra = np.where(is_measured, spectra, np.maximum(learned, least))
-    variances = spectra.mean(axis=(1, 2))
-    loadings = np.linalg.inv(components.analysis) * np.sqrt(variances)
-    return _assemble(n_channels, noisy, curves, loadings, spectra)
 
 
-def _sample_scales(frames: Frames, extremes: Array, name: str) -> list[Patches]:
+def sample_scales(frames: Frames, extremes: Array, name: str) -> list[Patches]:
     """Return the patches of all scales, or of the finest if the others have too few."""
     finest = sample_patches(frames, extremes, 0)
     if finest and min(frames[0][0].shape) >= _MIN_SIDE_FOR_SPECTRUM:
@@ -93,19 +137,37 @@ def _sample_scales(frames: Frames, extremes: Array, name: str) -> list[Patches]:
     return [finest]
 
 
-def make_stationary(scales: Sequence[Patches], extremes: Array) -> Stationary:
-    """Take steps 1 to 3."""
-    curves = [
-        estimate_curve(scales[0].of_channels(index), ends)
-        for index, ends in enumerate(extremes)
-    ]
-    varying = np.flatnonzero([np.ptp(curve.variance) > 0 for curve in curves])
-    if _is_noise_common(scales[0]):
-        curves = _with_common_shape(curves, scales[0], extremes)
-    elif 2 * len(varying) < len(curves):
-        # A sensor's channels have one kind of noise, so an exception may be detail.
-        for k in varying.tolist():
-            curves[k] = estimate_curve(scales[0].of_channels(k), extremes[k], _CAUTION)
+def is_noise_common(patches: Patches) -> bool:
+    """Tell whether the channels share their finest noise, as after demosaicking."""
+    shows_noise = patches.shows_noise.all(axis=0)
+    if len(patches.means) == 1 or shows_noise.sum() < _MIN_PATCHES:
+        return False
+    values = _smoothest(patches.coefficients[:, shows_noise])[..., _FREQUENCIES > SIDE]
+    return bool(_correlation(values)[0].min() > _COMMON_CORRELATION)
+
+
+def estimate_curves(patches: Patches, extremes: Array, is_common: bool) -> list[Curve]:
+    """Take step 1. Channels with common noise all get the curve of their mean.
+
+    Different curves would stretch the shared noise differently in each channel, and
+    some of it would pass for detail in the colour differences. One curve does so too
+    wherever the channels' values differ, so it is made constant unless it is steep.
+    """
+    curves = [estimate_curve(patches.of_channels(k), x) for k, x in enumerate(extremes)]
+    if not is_common:
+        return curves
+    mean = Patches(*(field.mean(axis=0) for field in patches))
+    mean = mean._replace(shows_noise=mean.shows_noise == 1)
+    common = estimate_curve(mean, np.array([extremes.min(), extremes.max()]))
+    intensity, variance, measured, _ = common
+    dark, bright = np.interp(measured.intensity[[0, -1]], intensity, variance)
+    if bright < _MIN_COMMON_RISE * dark:
+        variance = np.full(N_POINTS, np.median(measured.variance))
+    return [c._replace(intensity=intensity, variance=variance) for c in curves]
+
+
+def make_stationary(scales: Sequence[Patches], curves: Sequence[Curve]) -> Stationary:
+    """Take steps 2 and 3."""
     coefficients = [_standardize(patches, curves) for patches in scales]
     finest = coefficients[0]
     typical = np.median(scales[0].means)
@@ -119,33 +181,7 @@ def make_stationary(scales: Sequence[Patches], extremes: Array) -> Stationary:
     # With rows of equal norm in the image's units, the components can be compared.
     analysis /= np.linalg.norm(analysis * grey, axis=1, keepdims=True)
     rotated = [np.tensordot(analysis, c, 1) for c in coefficients]
-    return Stationary(curves, Components(analysis, is_opponent), rotated)
-
-
-def _is_noise_common(patches: Patches) -> bool:
-    """Tell whether the channels share much of their noise, as after demosaicking."""
-    shows_noise = patches.shows_noise.all(axis=0)
-    if len(patches.means) == 1 or shows_noise.sum() < _MIN_PATCHES:
-        return False
-    covariance = _covariance(patches.coefficients[:, shows_noise])
-    deviations = np.sqrt(np.diag(covariance))
-    return (covariance / np.outer(deviations, deviations)).min() > _COMMON_CORRELATION
-
-
-def _with_common_shape(
-    curves: Sequence[Curve], patches: Patches, extremes: Array
-) -> list[Curve]:
-    """Give every channel the curve of the channels' mean.
-
-    Different curves would stretch the shared noise differently in each channel, and
-    some of it would pass for detail in the colour differences.
-    """
-    mean = Patches(*(field.mean(axis=0) for field in patches))
-    mean = mean._replace(shows_noise=mean.shows_noise == 1)
-    common = estimate_curve(mean, np.array([extremes.min(), extremes.max()]), _CAUTION)
-    return [
-        c._replace(intensity=common.intensity, variance=common.variance) for c in curves
-    ]
+    return Stationary(Components(analysis, is_opponent), rotated)
 
 
 def _standardize(patches: Patches, curves: Sequence[Curve]) -> Array:
@@ -174,37 +210,23 @@ def _covariance(coefficients: Array) -> Array:
 
     The lowest frequencies, by which the patches are selected, are left out.
     """
-    down, across = np.divmod(np.arange(1, SIDE**2), SIDE)
-    values = _smoothest(coefficients)[..., down + across > 2]
-    values = values.reshape(len(values), -1)
-    covariance = values @ values.T / values.shape[1]
-    deviations = np.sqrt(np.diag(covariance) + 1e-12)
-    correlation = covariance / np.outer(deviations, deviations)
+    correlation, deviations = _correlation(
+        _smoothest(coefficients)[..., _FREQUENCIES > 2]
+    )
     np.fill_diagonal(correlation, 0)
     correlation *= np.abs(correlation).max() > _MIN_CORRELATION
     # The added identity keeps the matrix invertible if two channels are copies.
-    return (correlation + 1.001 * np.eye(len(values))) * np.outer(
+    return (correlation + 1.001 * np.eye(len(deviations))) * np.outer(
         deviations, deviations
     )
 
 
-def _white_variance(coefficients: Array) -> float:
-    """Measure one component's noise at the highest frequencies of its smooth patches.
-
-    A regular pattern has high frequencies too, but unlike noise it leaves some
-    directions empty. The least eigenvalue of the second moment of white noise is about
-    its variance times ``(1 - sqrt(d / n))**2`` (Marchenko and Pastur, 1967), which
-    gives an upper limit. That is too unsteady to use unless ``n > 4 d``.
-    """
-    down, across = np.divmod(np.arange(1, SIDE**2), SIDE)
-    energies = np.square(_smoothest(coefficients[None])[0][:, down + across > SIDE])
-    chi2_median = 2 * gammaincinv(energies.shape[1] / 2, 0.5)
-    variance = np.median(energies.sum(axis=1)) / chi2_median
-    n, d = coefficients.shape
-    if n > 4 * d:
-        least = np.linalg.eigvalsh(coefficients.T @ coefficients / n)[0]
-        variance = min(variance, _EIGENVALUE_MARGIN * least / (1 - np.sqrt(d / n)) ** 2)
-    return max(float(variance), 1e-30)
+def _correlation(coefficients: Array) -> tuple[Array, Array]:
+    """Return the channels' correlation about zero, and their root mean squares."""
+    values = coefficients.reshape(len(coefficients), -1)
+    moment = values @ values.T / values.shape[1]
+    deviations = np.sqrt(np.diag(moment) + 1e-12 * (moment.max() or 1))
+    return moment / np.outer(deviations, deviations), deviations
 
 
 def _assemble(

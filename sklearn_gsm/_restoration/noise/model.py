@@ -46,6 +46,9 @@ class NoiseModel:
     measurements : list of ndarray of shape (2, n_bins), default=None
         For each channel, the intensities and the variances to which its curve was
         fitted. They serve only :class:`~sklearn_gsm.display.NoiseDisplay`.
+    by_frame : list of NoiseModel, default=None
+        The noise of each frame, if it changes along a sequence. These models take the
+        place of this one for a sequence of as many frames.
 
     See Also
     --------
@@ -77,6 +80,7 @@ class NoiseModel:
     limits: Array | None
     hot_pixels: bool
     measurements: list[Array] | None
+    by_frame: "list[NoiseModel] | None" = None
 
     def __init__(
         self,
@@ -88,6 +92,7 @@ class NoiseModel:
         limits: ArrayLike | None = None,
         hot_pixels: bool = False,
         measurements: Sequence[Array] | None = None,
+        by_frame: "Sequence[NoiseModel] | None" = None,
     ) -> None:
         if intensity is None:
             variance, intensity = _by_channel(variance, "variance", 1)[:, None], [0]
@@ -104,6 +109,8 @@ class NoiseModel:
             np.eye(n_channels) if mixing is None else mixing, "mixing", 2
         )
         _check(**arrays)
+        if not all(isinstance(model, NoiseModel) for model in by_frame or ()):
+            raise TypeError("by_frame must be a list of NoiseModel.")
         arrays["spectrum"] /= arrays["spectrum"].mean(axis=(1, 2), keepdims=True)
         arrays["mixing"] /= np.linalg.norm(arrays["mixing"], axis=1, keepdims=True)
         for name, values in arrays.items():  # A broadcast view is read-only.
@@ -113,6 +120,7 @@ class NoiseModel:
             limits=None if limits is None else self.limits,
             hot_pixels=bool(hot_pixels),
             measurements=None if measurements is None else list(measurements),
+            by_frame=None if by_frame is None else list(by_frame),
         )
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -205,6 +213,8 @@ class NoiseModel:
             facts.append(f"channels correlated {pairs.mean():.2f}")
         if self.limits is not None and np.isfinite(self.limits).any():
             facts.append("clipped")
+        if self.by_frame:
+            facts.append("changing between frames")
         return ", ".join(facts)
 
 

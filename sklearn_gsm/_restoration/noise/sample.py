@@ -15,7 +15,6 @@ from scipy.fft import dct
 
 from ..._utils.types import Array
 from ..inverse.fill import fill_smoothly
-from .drawn import can_show_noise
 from .missing import most_complete, packed_windows
 
 Frames = Sequence[Sequence[Array]]  # Each frame is a list of its 2-D channels.
@@ -25,10 +24,11 @@ SIDE = 8  # Larger patches have more frequencies, but fewer of them are free of 
 _MAX_PATCHES = (12_000, 3000, 1200)
 _MIN_STRIDES = (3, 7, 11)  # Patches that overlap more add little information.
 _MAX_FRAMES = 8  # A sequence is sampled at this many evenly spaced frames.
-# The eight frequencies along an axis are pooled into five, which gives 24 bands.
-_POOLED = np.array([0, 1, 2, 3, 3, 4, 4, 4])
-_IS_IN_BAND = np.add.outer(5 * _POOLED, _POOLED).reshape(-1, 1)[1:] == np.arange(1, 25)
-BAND_SIZES = _IS_IN_BAND.sum(axis=0)
+# In a drawn or saturated window, at least this share of pixels repeat their neighbour.
+_REPEATS_IF_DRAWN = 0.6
+# Cohen's kappa of those repeats is near 0 for sparse photons, and near 1 for drawings.
+_MAX_KAPPA_OF_NOISE = 0.25
+_MIN_EDGE = 0.04  # A step below this share of the range may be faint, rounded noise.
 
 
 class Patches(NamedTuple):
@@ -107,16 +107,11 @@ def _grid(frames: Frames, scale: int) -> tuple[Frames, int, int]:
     return frames, side, max(stride, _MIN_STRIDES[scale])
 
 
-def band_energies(coefficients: Array) -> Array:
-    """Return the mean square in each band, as (..., 24), low frequencies first."""
-    return np.square(coefficients) @ (_IS_IN_BAND / BAND_SIZES)
-
-
 def _describe(windows: Array, extremes: Array, block: int) -> tuple[Array, ...]:
     """Return one channel's fields of ``Patches``. This overwrites ``windows``."""
     pixels = windows[:, ::block, ::block].reshape(len(windows), -1)
     at_extremes = np.transpose([(pixels == end).mean(axis=1) for end in extremes])
-    shows_noise = can_show_noise(windows, block, np.ptp(extremes))
+    shows_noise = _can_show_noise(windows, block, np.ptp(extremes))
     shows_noise &= (at_extremes.sum(axis=1) < 1).any()  # A bilevel image has no noise.
     heights = pixels - extremes[0]
     steps = heights.min(axis=1, where=heights > 0, initial=np.ptp(extremes))
@@ -126,3 +121,26 @@ def _describe(windows: Array, extremes: Array, block: int) -> tuple[Array, ...]:
     transform = (basis @ windows @ basis.T).reshape(-1, SIDE**2) / block
     means = corners + transform[:, 0] / (SIDE * block)
     return means, transform[:, 1:], shows_noise, at_extremes, steps
+
+
+def _can_show_noise(windows: Array, block: int, span: float) -> Array:
+    """Mark the windows that are neither constant nor drawn, from one pixel a block.
+
+    Drawings have flat stretches that noise would have roughened. Sparse photons and
+    clipped noise have them too, but only as often as after a shuffle of the pixels. If
+    drawn edges outnumber the other windows that vary, the whole image is drawn.
+    """
+    varies = (windows != windows[:, :1, :1]).any(axis=(1, 2))
+    pixels = windows[:, :-1:block, :-1:block]
+    neighbours = windows[:, :-1:block, 1::block], windows[:, 1::block, :-1:block]
+    repeats = np.array([(pixels == n).mean(axis=(1, 2)) for n in neighbours])
+    is_repetitive = varies & (repeats.max(axis=0) >= _REPEATS_IF_DRAWN)
+    if not is_repetitive.any():
+        return varies
+    rows = pixels[is_repetitive].reshape(is_repetitive.sum(), -1)
+    by_chance = np.mean(np.diff(np.random.default_rng(0).permuted(rows, axis=1)) == 0)
+    excess = repeats[:, is_repetitive].mean() - by_chance
+    is_drawn = is_repetitive & (excess > _MAX_KAPPA_OF_NOISE * (1 - by_chance))
+    n_edges = np.sum(np.ptp(windows[is_drawn], axis=(1, 2)) > _MIN_EDGE * span)
+    others = varies & ~is_drawn
+    return others & (n_edges < others.sum())
