@@ -8,14 +8,14 @@ import argparse
 import io
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 
 import numpy as np
-import skimage.data
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage, spatial
 from timing import print_header, print_row
 
-from sklearn_gsm import GSMDenoiser, NoiseModel
+from sklearn_gsm import GSMDenoiser, NoiseModel, read_frames
 
 # The noise's standard deviation, relative to the scene's contrast.
 STRENGTHS = {"faint": 0.03, "medium": 0.15, "strong": 0.6}
@@ -67,6 +67,8 @@ def scenes(rng, side: int) -> Iterator[tuple[str, str, np.ndarray]]:
         yield "membranes", str(diameter), membranes(rng, side, diameter)
     for size in (8, 11, 16):
         yield "print", str(size), printed(rng, side, size)
+    import skimage.data
+
     samples = {
         "textures": ("grass", "gravel", "brick"),
         "photographs": ("camera", "coins", "astronaut", "chelsea"),
@@ -133,14 +135,57 @@ def print_table(cases: list, column: int, noises: tuple[str, ...]) -> None:
     print()
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--side", type=int, default=256)
-    options = parser.parse_args()
+def sweeps(options: argparse.Namespace) -> None:
     cases = list(sweep(options.seed, options.side))
     print_table(cases, 3, NOISES)
     print_table(cases, 4, NOISES[:3])
+    print(f"Of {len(cases)} cases, these exceed 1.05 or 1.15:")
     for kind, noise, name, over_input, over_best in cases:
         if over_input > 1.05 or over_best > 1.15:
             print(f"{kind} ({name}), {noise}: {over_input:.2f}, {over_best:.2f}")
+
+
+def spitzer(options: argparse.Namespace) -> None:
+    """A star is a peak, and its flux is that of 3x3 pixels above the nearby median."""
+    path = options.data / "sky" / "spitzer.fits"
+    [image], [denoised] = read_frames(path), GSMDenoiser().transform([path])
+    image = np.where(np.isnan(image), denoised, image)
+    # Sixth differences along both axes leave next to nothing but the noise.
+    sigma = np.median(np.abs(np.diff(np.diff(image, 6, 0), 6, 1))) / 0.6745 / 924
+    ground = ndimage.median_filter(image, 11)
+    heights = (image - ground) / sigma * (image == ndimage.maximum_filter(image, 3))
+    before, after = (ndimage.uniform_filter(x - ground, 3) for x in (image, denoised))
+    print_header(f"Height in sigmas of {sigma:.2f}", "Stars", "Median kept", "Least tenth")
+    for low, high in [(5, 10), (10, 20), (20, 50), (50, np.inf)]:
+        is_chosen = (low < heights) & (heights <= high)
+        kept = np.quantile(after[is_chosen] / before[is_chosen], [0.5, 0.1])
+        print_row(f"{low} to {high}", is_chosen.sum(), *(f"{x:.0%}" for x in kept))
+
+
+def channels(options: argparse.Namespace) -> None:
+    """Spots of 4 sigma lie in the first of three channels of counts, on one ground."""
+    rng, centres = np.random.default_rng(options.seed), np.zeros((256, 256))
+    centres[8::16, 8::16] = 1
+    ground = 5 + 40 * membranes(rng, 256, 40) + 5 * filaments(rng, 256, 30)
+    spots = ndimage.gaussian_filter(centres, 1.3)
+    spots *= 4 * np.sqrt(ground.mean()) / spots.max()
+    without = rng.poisson(np.dstack([ground] * 3))
+    with_spots = without + np.dstack([rng.poisson(spots), 0 * spots, 0 * spots])
+    print_header("joint_channels", "Own channel", "Second", "Third")
+    for joint in ("auto", True):
+        first, second = GSMDenoiser(joint_channels=joint).transform([with_spots, without])
+        flux = (first - second)[ndimage.maximum_filter(centres, 7) > 0].sum(axis=0)
+        print_row(joint, *(f"{x:.0%}" for x in flux / spots.sum()))
+
+
+if __name__ == "__main__":
+    tables = {function.__name__: function for function in (sweeps, spitzer, channels)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds sky/")
+    parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--side", type=int, default=256)
+    options = parser.parse_args()
+    for name in options.tables:
+        tables[name](options)
+        print()

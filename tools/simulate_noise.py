@@ -18,10 +18,10 @@ from scipy import fft, ndimage
 LUMINANCE = np.array([0.299, 0.587, 0.114])
 CHARACTERS = "abcdefghijklmnopqrstuvwxyzaeeinorstAMT0123,.        "
 # These are the shares of photographs, textures, cells, points, drawings and pages.
-GREY_SCENES = [0.34, 0.17, 0.08, 0.32, 0.03, 0.06]
+GREY_SCENES = [0.33, 0.16, 0.07, 0.32, 0.03, 0.09]
 COLOUR_SCENES = [0.66, 0.20, 0.04, 0.04, 0.03, 0.03]
 # These are the shares of no noise, Gaussian noise, photons and a camera's noise.
-GREY_NOISES, COLOUR_NOISES = [0.07, 0.54, 0.3, 0.09], [0.1, 0.3, 0.1, 0.5]
+GREY_NOISES, COLOUR_NOISES = [0.11, 0.52, 0.29, 0.08], [0.1, 0.3, 0.1, 0.5]
 
 
 class Example(NamedTuple):
@@ -158,7 +158,7 @@ def points(rng, shape) -> np.ndarray:
     if rng.random() < 0.35:
         glow = random_field(rng, shape, rng.uniform(3, 5), 0.01)[..., None]
         image += log_uniform(rng, 0.01, 0.5) * np.exp(glow / 2)
-    image = log_uniform(rng, 0.5, 100) + image * rng.uniform(60, 200)
+    image = (rng.random() < 0.92) * log_uniform(rng, 0.5, 100) + image * rng.uniform(60, 200)
     if rng.random() < 0.08:  # Points may also be dark on a bright ground.
         image = 240 * np.exp(-image / 150)
     return image * rng.uniform(0.3, 1, 3)

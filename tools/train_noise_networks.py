@@ -41,6 +41,12 @@ STRATA = (0.3, 0.6, 0.85, 0.97)
 DETAIL_SHARE = 0.5
 DRIFT_WEIGHT = 0.1
 N_EPOCHS = 40
+WIDTHS = (192, 192, 128)
+DECAY = 0.15
+POWER = 0.25
+JITTER = 0
+DROP = 0
+SEED = 0
 
 
 def draw_examples(data: Path, seed: int, colour_share: float) -> Iterator[tuple]:
@@ -113,7 +119,8 @@ def spectrum_rows(example: Example, own: float, rng) -> tuple | None:
     spectra. Last comes the variance of the scene's own noise.
     """
     noisy, clean, noise = (np.moveaxis(x, 2, 0) for x in example[:3])
-    height, width = rng.integers(8, [48, 64]) if rng.random() < 0.07 else (None, None)
+    small = np.geomspace(8, [48, 64], 20, False, int)[rng.integers(20)]
+    height, width = small if rng.random() < 0.08 else (None, None)
     frames = [noisy[:, :height, :width]]
     extremes = channel_extremes(frames)
     scales = estimate.sample_scales(frames, extremes, "An example")
@@ -224,19 +231,19 @@ def train(rows: list[np.ndarray], widths, loss, n_epochs: int, batch: int) -> li
     """Fit a network to ``rows[0]``, and return each layer's weights and biases."""
     import torch
 
-    torch.manual_seed(0)
+    torch.manual_seed(SEED)
     # The statistics are strongly correlated, and training is faster if they aren't.
     sample = rows[0][::4].reshape(-1, rows[0].shape[-1])
     sample = sample[sample.any(axis=1)]
     center, scale = sample.mean(axis=0), sample.std(axis=0).clip(0.05, 1)
     variances, axes = np.linalg.eigh(np.cov(sample.T / scale[:, None]))
-    whitening = (axes / (variances + 0.02) ** 0.25 / 1.5 / scale[:, None]).astype("f")
+    whitening = (axes / (variances + 0.02) ** POWER / 1.5 / scale[:, None]).astype("f")
     inputs, *truths = map(torch.from_numpy, [(rows[0] - center) @ whitening, *rows[1:]])
     layers = list(map(torch.nn.Linear, [len(center), *widths], widths))
     network = torch.nn.Sequential(
-        *[m for a in layers for m in (torch.nn.ReLU(), a)][1:]
+        *[m for k,a in enumerate(layers) for m in (torch.nn.ReLU(), torch.nn.Dropout(DROP*(k==1)), a)][2:]
     )
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.15, fused=True)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, fused=True)
     n_batches = len(inputs) // batch
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, 3e-3, n_epochs * n_batches, pct_start=0.1
@@ -245,7 +252,7 @@ def train(rows: list[np.ndarray], widths, loss, n_epochs: int, batch: int) -> li
         for chosen in torch.randperm(len(inputs)).tensor_split(n_batches):
             optimizer.zero_grad()
             loss(
-                network(inputs[chosen]), *(x[chosen] for x in truths)
+                network(inputs[chosen] + JITTER * torch.randn_like(inputs[chosen])), *(x[chosen] for x in truths)
             ).mean().backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimizer.step()
@@ -271,7 +278,7 @@ def fit_spectrum(inputs, noise, detail, *others) -> list[np.ndarray]:
     mirrored += noise[:, swapped], detail[:, swapped], *others
     rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
     return train(
-        rows, (192, 192, 128, len(swapped)), spectrum_loss, N_EPOCHS, batch=256
+        rows, (*WIDTHS, len(swapped)), spectrum_loss, N_EPOCHS, batch=256
     )
 
 

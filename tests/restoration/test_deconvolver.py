@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 from scipy.signal import convolve
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -66,6 +67,32 @@ def test_blurred_detail_is_not_taken_for_noise(clean, rng):
 def test_units_do_not_matter(blurred, sharp):
     [result] = GSMDeconvolver(PSF / 1000).transform([blurred / 255 - 7])
     assert np.std((result + 7) * 255 - sharp) < 0.5  # The result's error is about 10.
+
+
+@pytest.mark.parametrize("scale", [1e-18, 1e18])
+@pytest.mark.parametrize("model", [GSMDeconvolver(PSF), GSMDenoiser()])
+def test_extreme_units_do_not_matter(blurred, model, scale):
+    image = blurred[:48, :48].copy()
+    image[20, 20] = np.nan
+    expected, result = model.transform([image, image * scale])
+    assert np.std(result / scale - expected) < 0.1  # The noise's is 2.
+
+
+def test_a_masked_region_stays_zero_and_does_not_ring(clean, blurred, sharp, psnr):
+    is_inside = np.hypot(*np.ogrid[-40:40, -48:48]) < 36
+    [result] = GSMDeconvolver(PSF).transform([blurred * is_inside])
+    assert not result[~is_inside].any()
+    truth = clean[CROP][is_inside]
+    assert psnr(result[is_inside], truth) > psnr(sharp[is_inside], truth) - 2
+
+
+def test_the_zeros_of_a_black_ground_are_data(rng):
+    scene = np.zeros((120, 150))
+    scene[70, 90] = 3000
+    psf = ndimage.gaussian_filter(np.pad([[1.0]], 6), 1.5)
+    model = GSMDeconvolver(psf, noise=NoiseModel.poisson_gaussian(1))
+    [result] = model.transform([rng.poisson(blur(scene, psf))[16:64, 26:74]])
+    assert result.sum() == pytest.approx(3000, rel=0.05)
 
 
 def test_a_copy_works_and_leaves_its_input_unchanged(blurred):

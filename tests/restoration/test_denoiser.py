@@ -116,6 +116,7 @@ def test_a_pipeline_takes_set_output(crops):
         {"method": "bm3d"},
         {"sigma": [[1, 2]]},
         {"sigma": "5"},
+        {"joint_channels": "yes"},
         {"noise": NoiseModel(1), "sigma": 1},
         {"noise_spectrum": np.zeros((4, 4)), "method": "wavelet"},
         {"prior": default_prior(), "method": "wavelet"},

@@ -81,3 +81,19 @@ def test_score_leaves_out_what_the_clean_image_lacks():
 def test_too_little_data_is_refused(image, message):
     with pytest.raises(ValueError, match=f"Image 0 .*{message}"):
         GSMDenoiser().transform([image])
+
+
+@pytest.mark.parametrize("mask", [ACROSS < 40, MASKS["holes"]], ids=["margin", "holes"])
+@pytest.mark.parametrize("offset", [0, -120])
+def test_regions_set_to_zero_get_no_light(clean, noisy, psnr, mask, offset):
+    image, truth = noisy[CROP] + offset, clean[CROP][~mask] + float(offset)
+    whole, result = GSMDenoiser().transform([image, np.where(mask, 0, image)])
+    assert not result[mask].any()
+    assert psnr(result[~mask], truth) > psnr(whole[~mask], truth) - 0.7
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.2])
+def test_the_gaps_between_sparse_photons_are_no_mask(rng, rate):
+    counts = rng.poisson(np.where(ACROSS < 30, 20, rate))
+    [result] = GSMDenoiser().transform([counts])
+    assert result[:, 40:].mean() == pytest.approx(counts[:, 40:].mean(), rel=0.1)

@@ -6,6 +6,7 @@ recursively, as in multigrid methods. The fill never leaves the range of the oth
 values.
 """
 
+from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
@@ -86,6 +87,23 @@ def blank_regions(image: Array) -> Array:
     # The added counts give a side of 3 pixels if there is no sign of sparse photons.
     rate = np.log1p((n_paired + 1) / (8 * n_lone + 0.1))
     return ndimage.grey_opening(is_zero, ceil(np.sqrt(_MIN_SURPRISE / rate)))
+
+
+def masked_out(channels: Sequence[Array]) -> Array:
+    """Mark the blank regions of all channels, if a mask cut them out of the picture.
+
+    The picture is then about as bright at their rim as a little further in. Light that
+    fades into a black ground is far dimmer at the rim, and those zeros are data.
+    """
+    is_blank = np.all([blank_regions(channel) for channel in channels], axis=0)
+    if not is_blank.any():
+        return is_blank
+    near, far = (ndimage.maximum_filter(is_blank, side) for side in (3, 7))
+    rim, inner = (
+        np.nansum(np.abs([x[ring] for x in channels], dtype=float)) / max(ring.sum(), 1)
+        for ring in (near & ~is_blank, far & ~near)
+    )
+    return is_blank & (0 < inner < 2 * rim)
 
 
 def mirror_into(image: Array, holes: Array) -> Array:

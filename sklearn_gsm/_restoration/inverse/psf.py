@@ -134,7 +134,7 @@ def _centered(kernels: Array) -> Array:
     centre, so such a side gets a zero in front. A PSF that is symmetric about a later
     point is then moved back.
     """
-    offsets = _offsets_of_symmetry(kernels.sum(axis=0))
+    offsets = _offsets_of_symmetry(kernels)
     kernels = np.pad(kernels, [(0, 0), *((1 - n % 2, 0) for n in kernels.shape[1:])])
     if offsets.any():
         kernels = np.pad(kernels, [(0, 0), *[(_RINGING, _RINGING)] * 2])
@@ -147,16 +147,16 @@ def _centered(kernels: Array) -> Array:
     return kernels / kernels.sum(axis=(1, 2), keepdims=True)
 
 
-def _offsets_of_symmetry(kernel: Array) -> Array:
+def _offsets_of_symmetry(kernels: Array) -> Array:
     """Return how far a symmetric kernel's centre lies past SciPy's, along each axis.
 
     An even side has no middle pixel. Its centre is by convention the pixel before the
     middle, the middle itself or, after ``fftshift``, the next pixel. Any other kernel
     gets zeros. A kernel's convolution with itself peaks at twice its centre.
     """
-    sides = np.array(kernel.shape)
-    overlaps = fft.irfft2(fft.rfft2(kernel, 2 * sides) ** 2, 2 * sides)
+    sides = np.array(kernels.shape[1:])
+    overlaps = fft.irfft2(fft.rfft2(kernels, 2 * sides) ** 2, 2 * sides).sum(axis=0)
     centre = np.divide(np.unravel_index(overlaps.argmax(), overlaps.shape), 2)
-    is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernel**2)
+    is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernels**2)
     is_central = np.all(((sides - 1) // 2 <= centre) & (centre <= sides // 2))
     return (centre - (sides - 1) // 2) * (is_symmetric and is_central)

@@ -11,6 +11,7 @@ is the only iteration if none is missing.
 """
 
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from ..patches import rms_contrast
 from ..standardization import Method, Planes, Standardization, Standardized
 from .blur import Blur
 from .data_term import DataTerm
-from .fill import blank_regions, mirror_into, wide_holes
+from .fill import blank_regions, masked_out, mirror_into, wide_holes
 from .psf import NO_BLUR, PSF
 from .schedule import DEBLURRING, INPAINTING, Schedule
 
@@ -79,22 +80,24 @@ class Solver(NamedTuple):
     def solve(self, tile: Measurement, n_threads: int) -> Planes:
         """Return the frames of a tile, with the channels of its noise restored.
 
-        A region that was set to zero is no part of the picture, and stays as it is. The
-        methods see its surroundings mirrored there. Under blur it counts as missing.
+        Regions that were masked out are no part of the picture, and stay at zero. The
+        methods see its mirror image there, and under blur they count as missing.
+        Without blur, any other blank region stays at zero too.
         """
         channels = tile.tolerance.channels
         observed, filled = (list(map(list, x)) for x in (tile.observed, tile.filled))
-        blanks = [list(map(blank_regions, f)) for f in _select(observed, channels)]
-        for t, masks in enumerate(blanks):
-            if len(masks) and (is_blank := np.all(masks, axis=0)).any():
-                for c in channels:
-                    filled[t][c] = mirror_into(filled[t][c], is_blank)
-                    unseen = np.nan if self.psf.reach else filled[t][c]
-                    observed[t][c] = np.where(is_blank, unseen, observed[t][c])
+        if not len(channels):
+            return filled
+        masks = list(map(masked_out, _select(observed, channels)))
+        for t, is_masked in enumerate(masks):
+            for c in channels if is_masked.any() else ():
+                filled[t][c] = mirror_into(filled[t][c], is_masked)
+                unseen = np.nan if self.psf.reach else filled[t][c]
+                observed[t][c] = np.where(is_masked, unseen, observed[t][c])
         frames = self._solve(tile._replace(observed=observed, filled=filled), n_threads)
-        for frame, masks in zip(frames, blanks, strict=True):
-            for c, is_blank in zip(channels, masks, strict=True):
-                frame[c] = np.where(is_blank, 0, frame[c])
+        for t, c in product(range(len(frames)), channels):
+            is_zero = masks[t] if self.psf.reach else blank_regions(tile.observed[t][c])
+            frames[t][c] = np.where(is_zero, 0, frames[t][c])
         return frames
 
     def _solve(self, tile: Measurement, n_threads: int) -> Planes:

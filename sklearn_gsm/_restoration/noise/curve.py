@@ -24,7 +24,7 @@ N_POINTS = _N_BINS + 2  # A curve has a point for each bin, and one at each end.
 MIN_ERROR = 0.03  # The network's standard error of a log-variance is added to this.
 _DISCOUNT = 0.5  # A log-variance is lowered by this many of its standard errors.
 # A line, and then a smooth factor, must each lower the chi-squared by this much.
-_LINE_PENALTY, _FACTOR_PENALTY = 12.0, 60.0
+_LINE_PENALTY, _FACTOR_PENALTY = 12.0, 200.0
 _FACTOR_CHANGE = 0.5  # The factor's log usually changes this much from black to white.
 _CLIPPED_SHARE = 0.02  # With fewer pixels at an extreme, the bias is negligible.
 _MAX_CLIPPED_SHARE = 0.75  # Clipping takes half of a black region, give or take chance.

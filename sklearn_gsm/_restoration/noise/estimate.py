@@ -20,32 +20,34 @@ from scipy.linalg import block_diag
 
 from ..._utils.types import Array
 from ..channels import Components, JointChannels, are_joint, choose_components
+from ..inverse.fill import masked_out
 from .curve import N_POINTS, Curve, estimate_curve
 from .missing import observed_sample
 from .model import NoiseModel
 from .sample import (
+    FREQUENCIES,
     SIDE,
     Frames,
     Patches,
     channel_extremes,
     sample_packed_patches,
     sample_patches,
+    smoothest,
 )
 from .spectrum import estimate_spectra
 
 # A smaller image has too few coarse patches, and its noise counts as white.
 _MIN_SIDE_FOR_SPECTRUM = 48
+_MAX_FRAMES = 8  # A sequence is sampled at this many evenly spaced frames.
 # Frames share a model while their sigmas differ by less than this share, plus an
 # allowance for chance, which is divided by the root of their number of pixels.
-_MAX_DRIFT, _DRIFT_BY_CHANCE = 0.1, 6.0
-_SMOOTH_SHARE = 0.15  # This share of the patches gives the correlation across channels.
+_MAX_DRIFT, _DRIFT_BY_CHANCE = 0.06, 6.0
 _MIN_CORRELATION = 0.15  # The detail left in smooth patches can cause this much.
 _COMMON_CORRELATION = 0.3  # Demosaicking correlates the channels' noise by more.
 # Photographs whose variance changed by less than this factor did better with a constant.
 _MIN_COMMON_RISE = 10
 _MIN_SHARE_LEFT = 0.3  # Where clipping leaves less variance, the noise is not Gaussian.
 _MIN_PATCHES = 10  # Clipped or flat patches are left out only if this many remain.
-_FREQUENCIES = np.add(*np.divmod(np.arange(1, SIDE**2), SIDE))  # Down plus across.
 
 
 class Stationary(NamedTuple):
@@ -123,10 +125,18 @@ def _estimate_pooled(frames: Frames, name: str, joint: JointChannels) -> NoiseMo
 
 
 def sample_scales(frames: Frames, extremes: Array, name: str) -> list[Patches]:
-    """Return the patches of all scales, or of the finest if the others have too few."""
-    finest = sample_patches(frames, extremes, 0)
+    """Return the patches of all scales, or of the finest if the others have too few.
+
+    Patches keep clear of regions that were masked out, if enough of them can.
+    """
+    frames = frames[:: -(-len(frames) // _MAX_FRAMES)]
+    inside = [
+        [np.where(is_masked, np.nan, x) for x in frame] if is_masked.any() else frame
+        for frame, is_masked in zip(frames, map(masked_out, frames), strict=True)
+    ]
+    finest = sample_patches(inside, extremes, 0)
     if finest and min(frames[0][0].shape) >= _MIN_SIDE_FOR_SPECTRUM:
-        middle, coarsest = (sample_patches(frames, extremes, s) for s in (1, 2))
+        middle, coarsest = (sample_patches(inside, extremes, s) for s in (1, 2))
         if middle and coarsest:
             return [finest, middle, coarsest]
     finest = finest or sample_packed_patches(frames, extremes)
@@ -142,7 +152,7 @@ def is_noise_common(patches: Patches) -> bool:
     shows_noise = patches.shows_noise.all(axis=0)
     if len(patches.means) == 1 or shows_noise.sum() < _MIN_PATCHES:
         return False
-    values = _smoothest(patches.coefficients[:, shows_noise])[..., _FREQUENCIES > SIDE]
+    values = smoothest(patches.coefficients[:, shows_noise])[..., FREQUENCIES > SIDE]
     return bool(_correlation(values)[0].min() > _COMMON_CORRELATION)
 
 
@@ -179,7 +189,8 @@ def make_stationary(scales: Sequence[Patches], curves: Sequence[Curve]) -> Stati
         _covariance(finest), details, grey, is_white=False
     )
     # With rows of equal norm in the image's units, the components can be compared.
-    analysis /= np.linalg.norm(analysis * grey, axis=1, keepdims=True)
+    # Their common scale is the noise's, so that it doesn't depend on those units.
+    analysis /= np.linalg.norm(analysis * grey / grey.mean(), axis=1, keepdims=True)
     rotated = [np.tensordot(analysis, c, 1) for c in coefficients]
     return Stationary(Components(analysis, is_opponent), rotated)
 
@@ -198,20 +209,13 @@ def _standardize(patches: Patches, curves: Sequence[Curve]) -> Array:
     return patches.coefficients[:, is_used] / np.sqrt(variances)[..., None]
 
 
-def _smoothest(coefficients: Array) -> Array:
-    """Keep the patches with the least energy in their first row and column."""
-    lowest = coefficients[..., [0, 1, SIDE - 1, SIDE, 2 * SIDE - 1]]
-    order = np.argsort(np.square(lowest).sum(axis=(0, 2)), kind="stable")
-    return coefficients[:, order[: max(int(_SMOOTH_SHARE * len(order)), 100)]]
-
-
 def _covariance(coefficients: Array) -> Array:
     """Estimate the noise's covariance across channels, from smooth patches.
 
     The lowest frequencies, by which the patches are selected, are left out.
     """
     correlation, deviations = _correlation(
-        _smoothest(coefficients)[..., _FREQUENCIES > 2]
+        smoothest(coefficients)[..., FREQUENCIES > 2]
     )
     np.fill_diagonal(correlation, 0)
     correlation *= np.abs(correlation).max() > _MIN_CORRELATION

@@ -20,10 +20,11 @@ from .missing import most_complete, packed_windows
 Frames = Sequence[Sequence[Array]]  # Each frame is a list of its 2-D channels.
 
 SIDE = 8  # Larger patches have more frequencies, but fewer of them are free of detail.
+FREQUENCIES = np.add(*np.divmod(np.arange(1, SIDE**2), SIDE))  # Down plus across.
+_SMOOTH_SHARE = 0.15  # This share of the patches has little detail in most images.
 # More patches at each scale would give a steadier estimate, and take longer.
 _MAX_PATCHES = (12_000, 3000, 1200)
 _MIN_STRIDES = (3, 7, 11)  # Patches that overlap more add little information.
-_MAX_FRAMES = 8  # A sequence is sampled at this many evenly spaced frames.
 # In a drawn or saturated window, at least this share of pixels repeat their neighbour.
 _REPEATS_IF_DRAWN = 0.6
 # Cohen's kappa of those repeats is near 0 for sparse photons, and near 1 for drawings.
@@ -67,7 +68,7 @@ def channel_extremes(frames: Frames) -> Array:
 
 def sample_patches(frames: Frames, extremes: Array, scale: int) -> Patches | None:
     """Sample the frames on a regular grid, or return None if too much is missing."""
-    frames, side, stride = _grid(frames, scale)
+    side, stride = _grid(frames, scale)
 
     def grids(images: Iterable[Array]) -> list[Array]:
         views = [sliding_window_view(image, (side, side)) for image in images]
@@ -88,7 +89,7 @@ def sample_patches(frames: Frames, extremes: Array, scale: int) -> Patches | Non
 
 def sample_packed_patches(frames: Frames, extremes: Array) -> Patches | None:
     """Sample the finest scale from observed pixels alone, if there are enough."""
-    frames, side, stride = _grid(frames, 0)
+    side, stride = _grid(frames, 0)
     windows = np.hstack([packed_windows(frame, side, stride) for frame in frames])
     if not windows.size:
         return None
@@ -96,15 +97,22 @@ def sample_packed_patches(frames: Frames, extremes: Array) -> Patches | None:
     return Patches(*map(np.array, zip(*by_channel, strict=True)))
 
 
-def _grid(frames: Frames, scale: int) -> tuple[Frames, int, int]:
-    """Return the frames to sample, and the side and the stride of their windows.
+def _grid(frames: Frames, scale: int) -> tuple[int, int]:
+    """Return the side and the stride of the windows.
 
     The stride is odd, so that the grid doesn't line up with JPEG's 8x8 blocks.
     """
-    frames, side = frames[:: -(-len(frames) // _MAX_FRAMES)], SIDE << scale
+    side = SIDE << scale
     n_windows = len(frames) * np.prod(np.subtract(frames[0][0].shape, side - 1))
     stride = int(np.ceil(np.sqrt(n_windows / _MAX_PATCHES[scale]))) | 1
-    return frames, side, max(stride, _MIN_STRIDES[scale])
+    return side, max(stride, _MIN_STRIDES[scale])
+
+
+def smoothest(coefficients: Array) -> Array:
+    """Keep the patches with the least energy at the lowest frequencies of all channels."""
+    energies = np.square(coefficients[..., FREQUENCIES <= 2]).sum(axis=(0, 2))
+    order = np.argsort(energies, kind="stable")
+    return coefficients[:, order[: max(int(_SMOOTH_SHARE * len(order)), 100)]]
 
 
 def _describe(windows: Array, extremes: Array, block: int) -> tuple[Array, ...]:

@@ -12,9 +12,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.fft import fftfreq
+from scipy.special import gammaincinv
 
 from ..._utils.types import Array
 from .network import mean_over_bands, predict, summarize, summarize_whitened
+from .sample import FREQUENCIES, SIDE, smoothest
 
 # The network gives the log-power on a grid of these frequencies, in cycles per pixel.
 KNOTS = np.array([0, 0.05, 0.1, 0.17, 0.26, 0.37, 0.5])
@@ -23,6 +25,7 @@ N_SCALES = 3
 _LEAST = 1e-8  # A component with less power, as a grey image's colour has, is empty.
 # A log-spectrum with less standard deviation than this is white but for the error.
 _MAX_SPREAD_OF_WHITE = 0.12
+_EIGENVALUE_MARGIN = 1.5  # It keeps the cruder limit from taking over by chance.
 
 
 def estimate_spectra(scales: Sequence[Array], is_opponent: bool) -> Array:
@@ -36,8 +39,27 @@ def estimate_spectra(scales: Sequence[Array], is_opponent: bool) -> Array:
     log_power = hats.T @ at_knots @ hats + units[:, None, None]
     spreads = log_power.std(axis=(1, 2), keepdims=True)
     is_white = (spreads < _MAX_SPREAD_OF_WHITE) | (len(scales) < N_SCALES)
-    level = log_power.mean(axis=(1, 2), keepdims=True)
-    return np.exp(np.where(is_white, level, log_power))
+    limits = np.log(list(map(_most_white_noise, scales[0])))
+    levels = np.minimum(log_power.mean(axis=(1, 2)), limits)
+    return np.exp(np.where(is_white, levels[:, None, None], log_power))
+
+
+def _most_white_noise(coefficients: Array) -> float:
+    """Return the greatest variance of white noise that one component's patches allow.
+
+    Such noise is in every patch and in every direction. So it can't exceed the energy
+    at the high frequencies of the smoothest patches. Nor can it much exceed the least
+    eigenvalue of their second moment, divided by ``(1 - sqrt(d / n))**2`` (Marchenko and
+    Pastur, 1967). That limit is too unsteady to use unless ``n > 4 d``.
+    """
+    energies = np.square(smoothest(coefficients[None])[0][:, FREQUENCIES > SIDE])
+    chi2_median = 2 * gammaincinv(energies.shape[1] / 2, 0.5)
+    variance = np.median(energies.sum(axis=1)) / chi2_median
+    n, d = coefficients.shape
+    if n > 4 * d:
+        least = np.linalg.eigvalsh(coefficients.T @ coefficients / n)[0]
+        variance = min(variance, _EIGENVALUE_MARGIN * least / (1 - np.sqrt(d / n)) ** 2)
+    return max(float(variance), _LEAST)
 
 
 def component_statistics(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy import ndimage
 
 from sklearn_gsm import GSMDeconvolver
 from sklearn_gsm._restoration.inverse.psf import check_psf
@@ -38,3 +39,24 @@ def test_files_give_the_kernel_of_the_array(tmp_path):
 def test_a_psf_that_cannot_work_is_refused(rng, psf, message):
     with pytest.raises(ValueError, match=f"psf.*{message}"):
         GSMDeconvolver(psf).transform([rng.normal(size=(20, 20, 3))])
+
+
+@pytest.mark.parametrize(
+    ("shape", "centre"),
+    [
+        ((12, 12), (6, 6)),
+        ((12, 12), (5, 5)),
+        ((12, 12), (5.5, 5.5)),
+        ((13, 12), (6, 6)),
+    ],
+)
+def test_a_symmetric_psf_shifts_nothing(rng, shape, centre):
+    def spot(shape, centre):
+        down, across = np.indices(shape) - np.reshape(centre, (2, 1, 1))
+        return np.exp(-(down**2 + across**2) / (2 * 1.3**2))
+
+    measured = rng.normal(spot(shape, centre), 0.002)
+    image = rng.normal(500 * spot((25, 25), (12, 12)), 1)
+    [result] = GSMDeconvolver(measured, 1).transform([image])
+    assert_allclose(ndimage.center_of_mass(result[9:16, 9:16]), 3, atol=0.05)
+    assert result.max() > 2 * image.max()
