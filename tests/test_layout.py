@@ -24,7 +24,7 @@ LEVELS = {
             "_restoration",
             "datasets metrics",
         ),
-        *("display", "__init__", "_quickstart", "__main__"),
+        *("display", "__init__", "_command _quickstart", "__main__"),
     ],
     "_gsm": [
         "radial",

@@ -158,7 +158,9 @@ def points(rng, shape) -> np.ndarray:
     if rng.random() < 0.35:
         glow = random_field(rng, shape, rng.uniform(3, 5), 0.01)[..., None]
         image += log_uniform(rng, 0.01, 0.5) * np.exp(glow / 2)
-    image = (rng.random() < 0.92) * log_uniform(rng, 0.5, 100) + image * rng.uniform(60, 200)
+    image = (rng.random() < 0.92) * log_uniform(rng, 0.5, 100) + image * rng.uniform(
+        60, 200
+    )
     if rng.random() < 0.08:  # Points may also be dark on a bright ground.
         image = 240 * np.exp(-image / 150)
     return image * rng.uniform(0.3, 1, 3)

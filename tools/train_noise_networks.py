@@ -241,7 +241,11 @@ def train(rows: list[np.ndarray], widths, loss, n_epochs: int, batch: int) -> li
     inputs, *truths = map(torch.from_numpy, [(rows[0] - center) @ whitening, *rows[1:]])
     layers = list(map(torch.nn.Linear, [len(center), *widths], widths))
     network = torch.nn.Sequential(
-        *[m for k,a in enumerate(layers) for m in (torch.nn.ReLU(), torch.nn.Dropout(DROP*(k==1)), a)][2:]
+        *[
+            m
+            for k, a in enumerate(layers)
+            for m in (torch.nn.ReLU(), torch.nn.Dropout(DROP * (k == 1)), a)
+        ][2:]
     )
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, fused=True)
     n_batches = len(inputs) // batch
@@ -252,7 +256,8 @@ def train(rows: list[np.ndarray], widths, loss, n_epochs: int, batch: int) -> li
         for chosen in torch.randperm(len(inputs)).tensor_split(n_batches):
             optimizer.zero_grad()
             loss(
-                network(inputs[chosen] + JITTER * torch.randn_like(inputs[chosen])), *(x[chosen] for x in truths)
+                network(inputs[chosen] + JITTER * torch.randn_like(inputs[chosen])),
+                *(x[chosen] for x in truths),
             ).mean().backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimizer.step()
@@ -277,9 +282,7 @@ def fit_spectrum(inputs, noise, detail, *others) -> list[np.ndarray]:
     mirrored = transposed(inputs, 21 * N_BANDS), inputs[:, -1]
     mirrored += noise[:, swapped], detail[:, swapped], *others
     rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
-    return train(
-        rows, (*WIDTHS, len(swapped)), spectrum_loss, N_EPOCHS, batch=256
-    )
+    return train(rows, (*WIDTHS, len(swapped)), spectrum_loss, N_EPOCHS, batch=256)
 
 
 if __name__ == "__main__":

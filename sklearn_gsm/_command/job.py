@@ -77,7 +77,7 @@ class Job(NamedTuple):
         noise = given or restorer.estimate_noise(frames, "It")
         if has_others:
             found = restorer.estimate_noise(frames, "It") if given else noise
-            if not found.variance.any():
+            if not (found.by_frame or found.variance.any()):
                 report.noises.append("no noise, so copied")
                 return frames
         restored = restorer._replace(noise=noise).restore(frames, "It")

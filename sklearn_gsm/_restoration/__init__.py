@@ -7,6 +7,5 @@ image into ``tiles.py``'s pieces, and hands each to the solver in ``inverse/``.
 ``standardization.py`` makes a tile's noise Gaussian and of unit variance, with the help
 of ``channels.py``, and of ``low_counts.py`` where photons are few. That noise is
 removed by one of two methods, ``patch/`` or ``bls_gsm.py``. Both get their posterior
-means from ``_gsm/model/wiener.py``. ``psnr.py`` scores the result, and ``command.py``
-is ``gsm-restore``.
+means from ``_gsm/model/wiener.py``. ``psnr.py`` scores the result.
 """

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._images.base import ImageEstimator
-from .._io.frames import Frame
+from .._io.frames import Frame, map_series, series_indices, split_mosaic
 from .._io.images import check_images, image_name
 from .._utils.estimators import AllowsMissingMixin, PreservesFloat32Mixin
 from .._utils.types import Array, ImageLike, Images
@@ -83,7 +83,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         return self.transform(X)
 
     def transform(self, X: Images) -> Array | list[Array]:
-        """Restore images. Pixels that are NaN or masked are filled in.
+        """Restore images. Pixels that are NaN, masked or no-data are filled in.
 
         Parameters
         ----------
@@ -119,6 +119,8 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
 
     def estimate_noise(self, X: Images) -> list[NoiseModel]:
         """Estimate each image's noise, as ``transform`` does when it is given none.
+
+        A file that holds several separate images gives the noise of the first.
 
         Parameters
         ----------
@@ -263,7 +265,8 @@ def _restore(
 ) -> list[T]:
     """Restore images as one sequence, and apply ``function`` to the frames of each."""
     by_image = read_sequence(images, names)
-    restored = iter(restorer.restore(list(chain.from_iterable(by_image)), names[0]))
+    restore = partial(restorer.restore, name=names[0])
+    restored = iter(map_series(restore, list(chain.from_iterable(by_image))))
     return [
         function(list(islice(restored, len(frames))), name, *more)
         for frames, name, more in zip(by_image, names, arguments, strict=True)
@@ -274,7 +277,12 @@ def _estimate(
     estimate: Callable[[list[Frame], str], T], images: list[ImageLike], names: list[str]
 ) -> list[T]:
     frames = list(chain.from_iterable(read_sequence(images, names)))
-    return [estimate(frames, names[0])] * len(images)
+    return [estimate(_first_image(frames), names[0])] * len(images)
+
+
+def _first_image(frames: list[Frame]) -> list[Frame]:
+    """Return the frames of the first of a file's images, as they are restored."""
+    return split_mosaic([frames[i] for i in series_indices(frames)[0]])
 
 
 def _as_array(frames: list[Frame], name: str) -> Array:

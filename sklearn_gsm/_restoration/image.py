@@ -20,6 +20,7 @@ from .inverse.fill import SmoothFill, fill_smoothly
 from .inverse.solver import Measurement, Solver
 from .inverse.tolerance import tolerance_for
 from .noise.estimate import estimate_noise, mean_variances
+from .noise.hot_pixels import repair_hot_pixels
 from .noise.model import NoiseModel
 from .noise.sample import SIDE, channel_extremes
 from .noise.wild import drop_wild, replace_wild
@@ -49,6 +50,8 @@ class ImageRestorer(NamedTuple):
 
     def restore(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         """Return the frames as floats. Error messages call them ``name``."""
+        if frames[0].mosaic > 1 and self.solver.psf.reach:
+            raise ValueError(f"{name} is a mosaic of colours. Demosaic it first.")
         inputs = _planes(frames)
         n_channels = len(inputs[0])
         self.solver.psf.check_image(inputs[0][0].shape, n_channels, name)
@@ -66,7 +69,7 @@ class ImageRestorer(NamedTuple):
         outputs, n_copies = _planes(restored), n_channels // len(planes[0])
         for plane in chain.from_iterable(outputs):
             plane[np.isnan(plane)] = 0
-        for values, alpha, _ in restored:
+        for values, alpha, *_ in restored:
             if alpha is not None:
                 values[..., alpha] = fill_smoothly(values[..., alpha])
         # The tiles' changes are blended, so that a pixel that none changes stays exact.
@@ -78,6 +81,24 @@ class ImageRestorer(NamedTuple):
                 change[is_kept[t][tile.pixels] & ~is_missing] = 0
                 plane[tile.pixels] += tile.weights * change
         return restored
+
+    def count_hot_pixels(
+        self, frames: Sequence[Frame], name: str, noise: NoiseModel
+    ) -> int:
+        """Return the number of pixels that ``restore`` repairs in any channel."""
+        is_blurred = self.solver.psf.reach > 0 and self.solver.psf.spreads_points
+        if not (noise.hot_pixels or is_blurred):
+            return 0
+        planes, _ = self._prepare(frames, name, noise)
+        extremes, n_hot = channel_extremes(planes), 0
+        for frame, model in zip(planes, _by_frame(noise, planes), strict=True):
+            steps = Standardization.for_noise(model, extremes)
+            is_hot = np.zeros(frame[0].shape, bool)
+            for c, stabilizer in zip(steps.channels, steps.stabilizers, strict=True):
+                stabilized = stabilizer.forward(fill_smoothly(frame[c]).astype(float))
+                is_hot |= repair_hot_pixels(stabilized, is_blurred)
+            n_hot += int(is_hot.sum())
+        return n_hot
 
     def estimate_noise(self, frames: Sequence[Frame], name: str) -> NoiseModel:
         """Return the model that ``restore`` uses if it is given none."""
@@ -92,7 +113,7 @@ class ImageRestorer(NamedTuple):
 
     def _joint(self, frames: Sequence[Frame]) -> JointChannels:
         """Settle "auto" for channels that a file declares as such."""
-        is_declared = any(frame.channel for frame in frames)
+        is_declared = any(frame.channel or frame.has_bands for frame in frames)
         return False if is_declared and self.joint == "auto" else self.joint
 
     def _solve_runs(

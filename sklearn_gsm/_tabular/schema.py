@@ -153,7 +153,9 @@ class Schema:
         name: Any = str(getattr(y, "name", None) or "y")
         while name in self.names:
             name = f"{name}_"
-        if isinstance(last := max(self.names), int):  # scikit-learn refuses mixed names.
+        if isinstance(
+            last := max(self.names), int
+        ):  # scikit-learn refuses mixed names.
             name = last + 1
         backend = self.kinds[0].example.implementation
         column = Numbers(nw.new_series(name, [0.0], backend=backend))

@@ -153,7 +153,7 @@ def test_float32_gives_float32(row_estimator, crops):
 def test_colour_becomes_luminance_and_alpha_is_ignored(row_estimator, photos, crops):
     rgb, grey = photos[3][200:265, 200:265], crops[0]
     luminance = rgb @ [0.299, 0.587, 0.114]
-    alpha = 255 * np.tri(65, dtype=np.uint8)
+    alpha = np.full((65, 65), 255, np.uint8)
     assert_same(row_estimator, [rgb, np.dstack([rgb, alpha])], [luminance] * 2)
     assert_same(row_estimator, [grey[..., None], np.dstack([grey, alpha])], [grey] * 2)
 

@@ -79,7 +79,7 @@ def test_colour_is_modelled_in_full_and_alpha_is_not(photos):
     [bits] = model.bits_per_pixel([test])
     assert 6 < bits < 0.85 * grey.bits_per_pixel(list(np.moveaxis(test, 2, 0))).sum()
     assert model.score([test]) == pytest.approx(-bits * np.log(2) / 3)
-    opacity = 255 * np.tri(*test.shape[:2], dtype=np.uint8)
+    opacity = np.full(test.shape[:2], 255, np.uint8)
     assert model.bits_per_pixel([np.dstack([test, opacity])]) == bits
     with pytest.raises(ValueError, match="Image 0 is in colour"):
         grey.score([test])

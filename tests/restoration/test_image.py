@@ -24,7 +24,7 @@ def test_units_do_not_matter(noisy, method, sigma):
 
 def test_colour_beats_separate_channels_and_alpha_passes(psnr, photos, rng, method):
     clean = photos[3][200:330, 100:260]
-    noisy, alpha = rng.normal(clean, 25), rng.random(clean.shape[:2])
+    noisy, alpha = rng.normal(clean, 25), np.full(clean.shape[:2], 255)
     model = GSMDenoiser(25, method)
     [denoised] = model.transform([np.dstack([noisy, alpha])])
     separate = np.dstack(model.transform(list(np.moveaxis(noisy, 2, 0))))

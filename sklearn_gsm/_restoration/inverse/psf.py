@@ -1,18 +1,17 @@
-"""Reading and checking a point spread function (PSF).
+"""Checking a point spread function (PSF).
 
 Inside the package a PSF has shape (n_channels, height, width). Its sides are odd, its
 centre is the middle pixel, and each channel sums to 1. One channel serves any number.
 """
 
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
-from ..._io.images import read_channels
+from ..._io.psf import read_psf
 from ..._utils.types import Array, Shape
 from ..noise.hot_pixels import repair_hot_pixels
 
@@ -71,7 +70,7 @@ NO_BLUR = PSF(np.ones((1, 1, 1)), (0, 0))
 def check_psf(psf: ArrayLike | str | os.PathLike[str]) -> PSF:
     """Check an array or a file, and normalize it."""
     try:
-        values = _read(psf) if isinstance(psf, str | os.PathLike) else psf
+        values = read_psf(psf) if isinstance(psf, str | os.PathLike) else psf
         kernels = np.asanyarray(values)
     except FileNotFoundError as error:
         raise ValueError(f"psf is neither an array nor a file: {psf!s}") from error
@@ -101,18 +100,6 @@ def check_psf(psf: ArrayLike | str | os.PathLike[str]) -> PSF:
             "it to the centre with numpy.fft.fftshift(psf, axes=(0, 1))."
         )
     return PSF(_centered(kernels / sums), kernels.shape[1:])
-
-
-def _read(path: str | os.PathLike[str]) -> Array:
-    """Read NumPy's own format, a table of numbers or an image."""
-    file = Path(path).expanduser()
-    suffix = file.suffix.lower()
-    if suffix == ".npy":
-        return np.load(file)
-    if suffix in (".csv", ".txt"):
-        lines = file.read_text("utf-8-sig").replace(",", " ").splitlines()
-        return np.loadtxt(lines, ndmin=2) if any(map(str.strip, lines)) else np.empty(0)
-    return np.moveaxis(read_channels(str(file), str(file)), 0, 2)
 
 
 def _is_wrapped(kernels: Array) -> bool:
