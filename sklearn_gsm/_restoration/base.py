@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._images.base import ImageEstimator
-from .._io.frames import Frame
+from .._io.frames import Frame, map_series, series_indices, split_mosaic
 from .._io.images import check_images, image_name
 from .._utils.estimators import AllowsMissingMixin, PreservesFloat32Mixin
 from .._utils.types import Array, ImageLike, Images
@@ -24,6 +24,7 @@ from .._utils.validation import (
     check_positive,
     check_weights,
 )
+from .channels import JointChannels
 from .image import ImageRestorer, read_sequence
 from .inverse.solver import Solver
 from .noise.model import NoiseModel
@@ -37,6 +38,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
     """An estimator that restores images, and learns nothing in ``fit``."""
 
     stack: bool
+    joint_channels: JointChannels
     prior: PatchPrior | None
     data_range: float | None
 
@@ -81,7 +83,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         return self.transform(X)
 
     def transform(self, X: Images) -> Array | list[Array]:
-        """Restore images. Pixels that are NaN or masked are filled in.
+        """Restore images. Pixels that are NaN, masked or no-data are filled in.
 
         Parameters
         ----------
@@ -117,6 +119,8 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
 
     def estimate_noise(self, X: Images) -> list[NoiseModel]:
         """Estimate each image's noise, as ``transform`` does when it is given none.
+
+        A file that holds several separate images gives the noise of the first.
 
         Parameters
         ----------
@@ -229,12 +233,19 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         """
         check_common_parameters(self)
         check_flag(self.stack, "stack")
+        joint = self.joint_channels
+        if isinstance(joint, bool | np.bool_):
+            joint = bool(joint)
+        elif not (isinstance(joint, str) and joint == "auto"):
+            raise ValueError(
+                f"joint_channels must be 'auto', True or False; got {joint!r}."
+            )
         check_positive(self.data_range, "data_range")
         if not isinstance(self.prior, PatchPrior | None):
             raise TypeError(f"prior must be a PatchPrior; got {self.prior!r}.")
         n_sequences = 1 if self.stack else n_images
         n_threads = max(joblib.effective_n_jobs(self.n_jobs) // n_sequences, 1)
-        return ImageRestorer(self._make_solver(), self._given_noise(), n_threads)
+        return ImageRestorer(self._make_solver(), self._given_noise(), n_threads, joint)
 
     def _make_solver(self) -> Solver:
         """Check the subclass's own parameters, and return their solver."""
@@ -254,7 +265,8 @@ def _restore(
 ) -> list[T]:
     """Restore images as one sequence, and apply ``function`` to the frames of each."""
     by_image = read_sequence(images, names)
-    restored = iter(restorer.restore(list(chain.from_iterable(by_image)), names[0]))
+    restore = partial(restorer.restore, name=names[0])
+    restored = iter(map_series(restore, list(chain.from_iterable(by_image))))
     return [
         function(list(islice(restored, len(frames))), name, *more)
         for frames, name, more in zip(by_image, names, arguments, strict=True)
@@ -265,7 +277,12 @@ def _estimate(
     estimate: Callable[[list[Frame], str], T], images: list[ImageLike], names: list[str]
 ) -> list[T]:
     frames = list(chain.from_iterable(read_sequence(images, names)))
-    return [estimate(frames, names[0])] * len(images)
+    return [estimate(_first_image(frames), names[0])] * len(images)
+
+
+def _first_image(frames: list[Frame]) -> list[Frame]:
+    """Return the frames of the first of a file's images, as they are restored."""
+    return split_mosaic([frames[i] for i in series_indices(frames)[0]])
 
 
 def _as_array(frames: list[Frame], name: str) -> Array:

@@ -1,17 +1,17 @@
-"""Reading and checking a point spread function (PSF).
+"""Checking a point spread function (PSF).
 
 Inside the package a PSF has shape (n_channels, height, width). Its sides are odd, its
 centre is the middle pixel, and each channel sums to 1. One channel serves any number.
 """
 
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft, ndimage
 
-from ..._io.images import read_channels
+from ..._io.psf import read_psf
 from ..._utils.types import Array, Shape
 from ..noise.hot_pixels import repair_hot_pixels
 
@@ -22,6 +22,9 @@ _NEGLIGIBLE = 1e-7
 _BRIGHT = 1e6  # A point of this flux stands far above noise of unit variance.
 _MIN_WRAPPED_SIDE = 8  # A smaller array may have a true blur all along its border.
 _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the corners.
+# A symmetric PSF correlates this well with its mirror image, even if it was measured.
+_MIN_SYMMETRY = 0.95
+_RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
 
 
 class PSF(NamedTuple):
@@ -67,7 +70,7 @@ NO_BLUR = PSF(np.ones((1, 1, 1)), (0, 0))
 def check_psf(psf: ArrayLike | str | os.PathLike[str]) -> PSF:
     """Check an array or a file, and normalize it."""
     try:
-        values = _read(psf) if isinstance(psf, str | os.PathLike) else psf
+        values = read_psf(psf) if isinstance(psf, str | os.PathLike) else psf
         kernels = np.asanyarray(values)
     except FileNotFoundError as error:
         raise ValueError(f"psf is neither an array nor a file: {psf!s}") from error
@@ -99,18 +102,6 @@ def check_psf(psf: ArrayLike | str | os.PathLike[str]) -> PSF:
     return PSF(_centered(kernels / sums), kernels.shape[1:])
 
 
-def _read(path: str | os.PathLike[str]) -> Array:
-    """Read NumPy's own format, a table of numbers or an image."""
-    file = Path(path).expanduser()
-    suffix = file.suffix.lower()
-    if suffix == ".npy":
-        return np.load(file)
-    if suffix in (".csv", ".txt"):
-        lines = file.read_text("utf-8-sig").replace(",", " ").splitlines()
-        return np.loadtxt(lines, ndmin=2) if any(map(str.strip, lines)) else np.empty(0)
-    return np.moveaxis(read_channels(str(file), str(file)), 0, 2)
-
-
 def _is_wrapped(kernels: Array) -> bool:
     """Tell whether a PSF peaks at index (0, 0), and goes on in the other corners."""
     kernel = kernels.sum(axis=0)
@@ -124,14 +115,35 @@ def _is_wrapped(kernels: Array) -> bool:
 
 
 def _centered(kernels: Array) -> Array:
-    """Make the sides odd, and cut off equal margins that weigh next to nothing.
+    """Put the centre in the middle of odd sides, and cut off negligible margins.
 
     ``scipy.signal.convolve`` takes the pixel before the middle of an even side for the
-    centre, so such a side gets a zero in front.
+    centre, so such a side gets a zero in front. A PSF that is symmetric about a later
+    point is then moved back.
     """
+    offsets = _offsets_of_symmetry(kernels)
     kernels = np.pad(kernels, [(0, 0), *((1 - n % 2, 0) for n in kernels.shape[1:])])
+    if offsets.any():
+        kernels = np.pad(kernels, [(0, 0), *[(_RINGING, _RINGING)] * 2])
+        moved = ndimage.fourier_shift(fft.fft2(kernels), [0, *-offsets])
+        kernels = fft.ifft2(moved).real
     for axis in (1, 2):
         weights = np.abs(kernels).sum(axis=(0, 3 - axis))
         n_cut = int(np.sum(np.cumsum(weights + weights[::-1]) < _NEGLIGIBLE))
         kernels = kernels.take(range(n_cut, len(weights) - n_cut), axis)
     return kernels / kernels.sum(axis=(1, 2), keepdims=True)
+
+
+def _offsets_of_symmetry(kernels: Array) -> Array:
+    """Return how far a symmetric kernel's centre lies past SciPy's, along each axis.
+
+    An even side has no middle pixel. Its centre is by convention the pixel before the
+    middle, the middle itself or, after ``fftshift``, the next pixel. Any other kernel
+    gets zeros. A kernel's convolution with itself peaks at twice its centre.
+    """
+    sides = np.array(kernels.shape[1:])
+    overlaps = fft.irfft2(fft.rfft2(kernels, 2 * sides) ** 2, 2 * sides).sum(axis=0)
+    centre = np.divide(np.unravel_index(overlaps.argmax(), overlaps.shape), 2)
+    is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernels**2)
+    is_central = np.all(((sides - 1) // 2 <= centre) & (centre <= sides // 2))
+    return (centre - (sides - 1) // 2) * (is_symmetric and is_central)
