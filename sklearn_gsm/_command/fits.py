@@ -1,7 +1,12 @@
 """The writer of FITS files, which keeps every header and table."""
 
-from collections.abc import Sequence
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from io import BytesIO
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 from astropy.io import fits
@@ -11,6 +16,7 @@ from .._io.unscaled import fits_images
 from .._utils.types import Array
 from .storage import Output, Storage, Writer
 
+_BLOCK = 2880  # Headers and data are padded to a multiple of this many bytes.
 # FITS holds these types as their counterparts of the other sign, with an offset.
 _OFFSET_TYPES = {
     "int8": ("uint8", -(2**7)),
@@ -24,11 +30,12 @@ class FitsWriter(Writer):
 
     is_exact = False
 
-    def __init__(self, data: bytes, frames: Sequence[Frame]) -> None:
-        self.data = data
+    def __init__(self, source: Path, frames: Sequence[Frame]) -> None:
+        self._source = source
         with self._open() as units:
             image, *others = fits_images(units)
-            header, dtype = image.header, np.dtype(image.data.dtype.type)
+            header, row = image.header, image.section[(0,) * (len(image.shape) - 1)]
+            dtype = np.dtype(row.dtype.type)
         if others:
             raise ValueError(
                 f"It holds {1 + len(others)} images, and some may be masks or errors "
@@ -43,35 +50,88 @@ class FitsWriter(Writer):
         blank = storage.no_data if storage.dtype == name else None
         return Storage(np.dtype(name), no_data=blank, zero=zero)
 
-    def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
+    def write(
+        self, outputs: Sequence[Output], record: str, fill: bool, path: Path
+    ) -> None:
+        """Copy the bytes of the other units, and put the new image between them."""
         with self._open() as units:
             [image] = fits_images(units)
-            index, header = units.index(image), image.header.copy()
-            numbers, storage = image.data, outputs[0].storage
-            if outputs[0].is_new:
-                numbers = np.array([x.numbers for x in outputs]).reshape(image.shape)
-            if isinstance(image, fits.CompImageHDU):
-                image = units[index] = _compress(numbers, image)
-            else:
-                image.data = numbers
-            _describe_values(image.header, header, storage)
-            if outputs[0].is_new:
-                _update_range(image.header, numbers, storage)
-            image.header.add_history(record)
-            # A compressed image has its sums in a header that Astropy hides.
-            has_datasum = b"DATASUM =" in self.data
-            checksum = b"CHECKSUM=" in self.data or (has_datasum and "datasum")
-            units.writeto(file := BytesIO(), output_verify="ignore", checksum=checksum)
-            return file.getvalue()
+            place, planes = image.fileinfo(), (x.numbers for x in outputs)
+            if not any(x.is_new for x in outputs):  # Floats may have lost some digits.
+                planes = (image.section[*i, :, :] for i in np.ndindex(image.shape[:-2]))
+            describe = partial(_describe, image.header, outputs, record)
+            with self._source.open("rb") as source, path.open("wb") as file:
+                file.write(source.read(place["hdrLoc"]))
+                header = fits.Header.fromfile(source)
+                if isinstance(image, fits.CompImageHDU):
+                    file.write(_compress(planes, image, header, describe))
+                else:
+                    header["BITPIX"] = fits.DTYPE2BITPIX[outputs[0].storage.dtype.name]
+                    describe(header)
+                    _write_image(file, header, planes)
+                source.seek(place["datLoc"] + place["datSpan"])
+                shutil.copyfileobj(source, file)
 
     def _open(self) -> fits.HDUList:
-        return fits.open(BytesIO(self.data), do_not_scale_image_data=True)
+        return fits.open(self._source, memmap=False, do_not_scale_image_data=True)
 
 
-def _compress(numbers: Array, source: fits.CompImageHDU) -> fits.CompImageHDU:
-    """Compress the source's tiles without loss, which for floats only gzip can."""
+def _write_image(file: IO[bytes], header: fits.Header, planes: Iterable[Array]) -> None:
+    """Write a plain image one plane at a time, and renew any sums in its header."""
+    start, data_sum = file.tell(), 0
+    size = file.write(header.tostring().encode())
+    for numbers in planes:
+        data = numbers.astype(numbers.dtype.newbyteorder(">")).tobytes()
+        data_sum = _checksum(bytes(size % 4) + data, data_sum)
+        size += file.write(data)
+    file.write(bytes(-size % _BLOCK))
+    if "DATASUM" in header:
+        header["DATASUM"] = str(data_sum)
+    if "CHECKSUM" in header:
+        header["CHECKSUM"] = "0" * 16
+        header["CHECKSUM"] = _as_text(_checksum(header.tostring().encode(), data_sum))
+    file.seek(start)
+    file.write(header.tostring().encode())
+    file.seek(0, os.SEEK_END)
+
+
+def _checksum(data: bytes, earlier: int) -> int:
+    """Add 32-bit words in ones' complement. Astropy would need all the data at once."""
+    words = np.frombuffer(data + bytes(-len(data) % 4), ">u4")
+    total = earlier + int(words.sum(dtype=np.uint64))
+    return total and (total - 1) % (2**32 - 1) + 1
+
+
+def _as_text(checksum: int) -> str:
+    """Return the letters and digits that cancel a checksum, by the FITS standard.
+
+    Each byte of its complement is spread over four characters, whose sum is kept while
+    pairs of them move away from punctuation.
+    """
+    columns = []
+    for byte in (2**32 - 1 - checksum).to_bytes(4):
+        codes = [ord("0") + byte // 4 + part for part in (byte % 4, 0, 0, 0)]
+        for i in 0, 2:
+            while not bytes(codes[i : i + 2]).isalnum():
+                codes[i : i + 2] = codes[i] + 1, codes[i + 1] - 1
+        columns.append(codes)
+    return bytes(np.roll(np.transpose(columns).ravel(), 1).tolist()).decode()
+
+
+def _compress(
+    planes: Iterable[Array],
+    source: fits.CompImageHDU,
+    stored: fits.Header,
+    describe: Callable[[fits.Header], None],
+) -> bytes:
+    """Compress the source's tiles without loss, which for floats only gzip can.
+
+    Astropy needs all of the image in memory for that. ``stored`` is the header of the
+    table of tiles, which has the sums.
+    """
+    numbers = np.array(list(planes)).reshape(source.shape)
     is_kept = numbers.dtype.kind != "f" and source.compression_type != "PLIO_1"
-    return fits.CompImageHDU(
+    image = fits.CompImageHDU(
         numbers,
         source.header,
         compression_type=source.compression_type if is_kept else "GZIP_2",
@@ -79,12 +139,18 @@ def _compress(numbers: Array, source: fits.CompImageHDU) -> fits.CompImageHDU:
         quantize_level=0,
         do_not_scale_image_data=True,
     )
+    describe(image.header)
+    checksum = "CHECKSUM" in stored or ("DATASUM" in stored and "datasum")
+    units = fits.HDUList([fits.PrimaryHDU(), image])
+    units.writeto(file := BytesIO(), output_verify="ignore", checksum=checksum)
+    return file.getvalue()[_BLOCK:]
 
 
-def _describe_values(
-    header: fits.Header, source: fits.Header, storage: Storage
+def _describe(
+    source: fits.Header, outputs: Sequence[Output], record: str, header: fits.Header
 ) -> None:
-    """Set the cards that give the numbers their meaning, which Astropy may drop."""
+    """Set the cards that give the numbers their meaning, their range and the record."""
+    storage = outputs[0].storage
     for key, value, default in [
         ("BSCALE", storage.scale, 1),
         ("BZERO", storage.zero, 0),
@@ -94,13 +160,17 @@ def _describe_values(
             header.remove(key, ignore_missing=True)
         elif header.get(key) != value:
             header[key] = value, source.comments[key] if key in source else ""
+    if {"DATAMIN", "DATAMAX"} & set(header) and any(x.is_new for x in outputs):
+        ends = np.concatenate([_ends(output) for output in outputs])
+        for key, value in [("DATAMIN", ends.min()), ("DATAMAX", ends.max())]:
+            if key in header:
+                header[key] = value
+    header.add_history(record)
 
 
-def _update_range(header: fits.Header, numbers: Array, storage: Storage) -> None:
-    """Give the cards of the least and the greatest value, if any, the new values."""
-    values = storage.zero + storage.scale * numbers[numbers != storage.no_data].astype(
-        float
-    )
-    for key, extreme in [("DATAMIN", np.nanmin), ("DATAMAX", np.nanmax)]:
-        if key in header:
-            header[key] = extreme(values)
+def _ends(output: Output) -> Array:
+    """Return the least and the greatest value of a frame, or none if it has no data."""
+    numbers, storage, _ = output
+    valid = numbers[(numbers != storage.no_data) & ~np.isnan(numbers)]
+    ends = np.array([valid.min(), valid.max()] if valid.size else [], float)
+    return storage.zero + storage.scale * ends

@@ -1,5 +1,6 @@
 """The way of one file, from its frames through the estimator to its output."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from textwrap import shorten
@@ -8,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import __version__
-from .._io.frames import Contents, Frame, map_series
+from .._io.frames import Contents, Frame, map_series, series_indices
 from .._io.images import read_all_frames
 from .._restoration.deconvolver import GSMDeconvolver
 from .._restoration.denoiser import GSMDenoiser
+from .._restoration.image import ImageRestorer
+from .._utils.parallel import progress
 from .destinations import whole_or_not_at_all
+from .spool import Spool
 from .template import Template
 
 Model = GSMDenoiser | GSMDeconvolver
@@ -40,9 +44,11 @@ class Job(NamedTuple):
 
     def restore_file(self, source: Path, target: Path) -> str:
         """Write a file's output, and return what to print about it."""
-        template, report = Template(source, self.dtype, self.fill), _Report([], [])
+        folder = next(filter(Path.is_dir, target.parents))
+        template = Template(source, self.dtype, self.fill, folder)
+        report = _Report([], [])
         with whole_or_not_at_all(target) as path:
-            restored = self._restore(template.frames, report)
+            restored = self._restore(template.frames, report, folder)
             n_missing = _count_missing(template.frames)
             n_left = _count_missing(restored) if self.fill else n_missing
             line = f"{report}, {n_missing - n_left} filled"
@@ -52,27 +58,48 @@ class Job(NamedTuple):
                 line += "; written as float32, since rounding would lose much"
         return line
 
-    def _restore(self, frames: list[Frame], report: _Report) -> list[Frame]:
+    def _restore(
+        self, frames: Sequence[Frame], report: _Report, folder: Path
+    ) -> Sequence[Frame]:
         """Return the frames as floats. One without any data stays as it is."""
-        results = [frame.with_nan() for frame in frames]
-        has_data = [i for i, x in enumerate(results) if not np.isnan(x.channels).all()]
+        results: Spool[Frame] = Spool([], folder)
+        indices, places = [], []  # Of a frame with data, only its place is kept here.
+        for index, frame in enumerate(map(Frame.with_nan, frames)):
+            if np.isnan(frame.channels).all():
+                results[index] = frame
+            else:
+                indices.append(index)
+                places.append(frame._replace(values=np.empty(0)))
         has_others = len({frame.series for frame in frames}) > 1
-        restore = partial(self._restore_image, has_others=has_others, report=report)
-        restored = map_series(restore, [results[i] for i in has_data])
-        for index, frame in zip(has_data, restored, strict=True):
-            results[index] = frame
+        whole = self.model._make_restorer(1)
+        for image in series_indices(places):
+            sections = whole.sections([places[i].channel for i in image])
+            of_image, bar = (
+                report._replace(noises=[]),
+                {"unit": "section", "leave": False},
+            )
+            for members, restorer in progress(sections, len(sections) > 1, **bar):
+                wanted = [indices[image[i]] for i in members]
+                restore = partial(self._restore_section, restorer, has_others, of_image)
+                restored = map_series(restore, [frames[i].with_nan() for i in wanted])
+                for index in wanted:
+                    results[index] = restored.pop(0)
+            report.noises.append(_typical(of_image.noises))
         return results
 
-    def _restore_image(
-        self, frames: list[Frame], has_others: bool, report: _Report
+    def _restore_section(
+        self,
+        restorer: ImageRestorer,
+        has_others: bool,
+        report: _Report,
+        frames: list[Frame],
     ) -> list[Frame]:
-        """Restore one of a file's images, as ``transform`` does.
+        """Restore a section of one of a file's images, as ``transform`` does.
 
         An image without noise beside others holds labels or a mask, so it is copied
         whatever the options are.
         """
         frames = read_all_frames(Contents.from_frames(frames), "It")
-        restorer = self.model._make_restorer(1)
         given = restorer.noise
         noise = given or restorer.estimate_noise(frames, "It")
         if has_others:
@@ -95,6 +122,12 @@ class Job(NamedTuple):
         return text.encode("unicode_escape").decode()
 
 
-def _count_missing(frames: list[Frame]) -> int:
+def _typical(noises: list[str]) -> str:
+    """Describe the noise of an image by that of its middle section."""
+    middle = noises[len(noises) // 2]
+    return middle if len(set(noises)) == 1 else f"{middle}, in the middle frames"
+
+
+def _count_missing(frames: Sequence[Frame]) -> int:
     """Return the number of pixels that lack data in any channel."""
     return sum(np.isnan(x.with_nan().channels).any(axis=0).sum() for x in frames)

@@ -1,6 +1,7 @@
 """How a file stores values, what rounding to them costs, and what a writer must do."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -118,8 +119,8 @@ class Output(NamedTuple):
 class Writer:
     """Makes a copy of a file with new pixels, and with a record of what was done.
 
-    A subclass takes the source's bytes, and refuses at once what it can't write. Its
-    errors call the file "It".
+    A subclass takes the source's bytes, or its path if it may be a long stack. It
+    refuses at once what it can't write. Its errors call the file "It".
 
     Attributes
     ----------
@@ -145,6 +146,12 @@ class Writer:
             )
         return storage
 
+    def write(
+        self, outputs: Sequence[Output], record: str, fill: bool, path: Path
+    ) -> None:
+        """Write the new file. With ``fill``, the pixels that were missing are not."""
+        path.write_bytes(self.encode(outputs, record, fill))
+
     def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
-        """Return the new file. With ``fill``, the pixels that were missing are not."""
+        """Return what ``write`` writes, in a format that holds one picture."""
         raise NotImplementedError

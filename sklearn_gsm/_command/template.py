@@ -1,7 +1,6 @@
 """``Template``, which writes restored frames in the form of the file they came from."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +8,27 @@ import numpy as np
 from .._io.files import file_format, open_image
 from .._io.frames import Frame
 from .pictures import PICTURE_WRITERS
+from .spool import Spool
 from .storage import Output, Storage, Writer
 
 
 class Template:
     """An image file and its ``frames``. One that can't be written is refused at once.
 
-    ``dtype`` and ``fill`` are the command's options. Errors call the file "It", so the
-    caller must say which file it is.
+    ``dtype`` and ``fill`` are the command's options, and ``folder`` is for temporary
+    files. Errors call the file "It", so the caller must say which file it is.
     """
 
-    def __init__(self, source: Path, dtype: str = "auto", fill: bool = False) -> None:
-        with open_image(source, "It") as contents:
-            self.frames = list(contents.frames)
-        self._dtype, self._fill = dtype, fill
+    def __init__(
+        self,
+        source: Path,
+        dtype: str = "auto",
+        fill: bool = False,
+        folder: Path | None = None,
+    ) -> None:
+        with open_image(source, "It", streams=True) as contents:
+            self.frames = Spool(contents.frames, folder)
+        self._dtype, self._fill, self._folder = dtype, fill, folder
         self._writer = writer = _make_writer(source, self.frames)
         self._storages = [
             x if dtype in ("auto", "same") else writer.with_type(x, np.dtype(dtype))
@@ -33,22 +39,18 @@ class Template:
         """Write frames of floats, and tell whether rounding had to be avoided."""
         is_auto = self._dtype == "auto"
         storages = self._spare_rounding(restored) if is_auto else self._storages
-        outputs = [
-            self._output(*arguments)
-            for arguments in zip(
-                self.frames, restored, self._writer.storages, storages, strict=True
-            )
-        ]
-        path.write_bytes(self._writer.encode(outputs, record, self._fill))
+        columns = self.frames, restored, self._writer.storages, storages
+        outputs = Spool(map(self._output, *columns), self._folder)
+        self._writer.write(outputs, record, self._fill, path)
         self._check(path, outputs)
         return storages != self._storages
 
     def _spare_rounding(self, restored: Sequence[Frame]) -> list[Storage]:
         """Return each frame's form, with float32 for images that rounding spoils."""
-        pairs = list(zip(self.frames, self._storages, strict=True))
+        triples = zip(self.frames, self._storages, restored, strict=True)
         spoiled = {
             old.series
-            for (old, storage), new in zip(pairs, restored, strict=True)
+            for old, storage, new in triples
             if storage.loses_much(new.channels, old.with_nan().channels)
         }
         try:
@@ -58,7 +60,7 @@ class Template:
                 self._writer.with_type(storage, np.dtype("float32"))
                 if frame.series in spoiled
                 else storage
-                for frame, storage in pairs
+                for frame, storage in zip(self.frames, self._storages, strict=True)
             ]
         except ValueError as error:
             raise ValueError(
@@ -87,36 +89,38 @@ class Template:
 
     def _check(self, path: Path, outputs: Sequence[Output]) -> None:
         """Read a new file back, since an encoder may quietly drop or alter channels."""
-        with open_image(path, "Its output") as contents:
-            copies = list(contents.frames)
-        old = [(frame.values.shape, frame.alpha) for frame in self.frames]
-        new = [(frame.values.shape, frame.alpha) for frame in copies]
-        are_altered = (
-            x.is_new and not np.array_equal(copy.values, x.numbers, equal_nan=True)
-            for copy, x in zip(copies, outputs, strict=True)
-        )
-        if new != old or (self._writer.is_exact and any(are_altered)):
+        with open_image(path, "Its output", streams=True) as contents:
+            is_intact = contents.n_frames == len(outputs) and all(
+                map(self._is_intact, contents.frames, self.frames, outputs)
+            )
+        if not is_intact:
             raise ValueError(
                 "Its channels and values can't be written in its own format. Convert "
                 "it to grey or RGB TIFF."
             )
 
+    def _is_intact(self, copy: Frame, old: Frame, output: Output) -> bool:
+        if (copy.values.shape, copy.alpha) != (old.values.shape, old.alpha):
+            return False
+        is_comparable = self._writer.is_exact and output.is_new
+        return not is_comparable or np.array_equal(copy.values, output.numbers, True)
+
 
 def _make_writer(source: Path, frames: Sequence[Frame]) -> Writer:
     """Return the writer of a file's format. Two of them need optional libraries."""
-    data = source.read_bytes()
-    name = file_format(BytesIO(data))
+    with source.open("rb") as file:
+        name = file_format(file)
     if name == "TIFF":
         from .tiff import TiffWriter
 
-        return TiffWriter(data, frames)
+        return TiffWriter(source, frames)
     if name == "FITS":
         from .fits import FitsWriter
 
-        return FitsWriter(data, frames)
+        return FitsWriter(source, frames)
     if name not in PICTURE_WRITERS:
         raise ValueError(
             f"Its format, {name or source.suffix}, can't be written faithfully. "
             "Convert it to TIFF or PNG."
         )
-    return PICTURE_WRITERS[name](data, frames)
+    return PICTURE_WRITERS[name](source.read_bytes(), frames)

@@ -9,12 +9,16 @@ Reduced copies of a page would still show the noise, and are left out. A page wi
 palette or in YCbCr is written as the RGB that it was read as.
 """
 
+import os
 import re
+import shutil
 import struct
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import accumulate, islice
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -52,14 +56,17 @@ _LOSSLESS = {
     COMPRESSION[name]
     for name in ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD")
 }
+_ZEROS_AT_ONCE = 2**20
 _OME_TYPES = {"float32": "float", "float64": "double"}  # The others have NumPy's names.
 
 
 class TiffWriter(Writer):
     """Replaces the pixels of pages, and adds the record to the tag ``Software``."""
 
-    def __init__(self, data: bytes, frames: Sequence[Frame]) -> None:
-        self.data, self._runs = data, picture_runs(BytesIO(data))
+    def __init__(self, source: Path, frames: Sequence[Frame]) -> None:
+        self._source, file = source, source.open("rb")
+        weakref.finalize(self, file.close)
+        self._runs = picture_runs(file)
         self._tiff = self._runs[0].keyframe.parent
         first = self._tiff.pages.first
         self._ome = first.description if first.is_ome else ""
@@ -85,23 +92,34 @@ class TiffWriter(Writer):
             raise ValueError(f"{dtype} can't hold its no-data value, {new.no_data:g}.")
         return new
 
-    def encode(self, outputs: Sequence[Output], record: str, fill: bool) -> bytes:
-        remaining = iter(outputs)
+    def write(
+        self, outputs: Sequence[Output], record: str, fill: bool, path: Path
+    ) -> None:
+        shutil.copyfile(self._source, path)
+        with path.open("r+b") as file:
+            self._edit(file, outputs, record, fill)
+
+    def _edit(
+        self, file: IO[bytes], outputs: Sequence[Output], record: str, fill: bool
+    ) -> None:
+        are_new = [output.is_new for output in outputs]
+        storages = [output.storage for output in outputs]
+        remaining = iter(range(len(outputs)))
         parts = [(x, list(islice(remaining, count_frames(x)))) for x in self._runs]
-        renewed = [(run, part) for run, part in parts if any(x.is_new for x in part)]
+        renewed = [(run, part) for run, part in parts if any(are_new[i] for i in part)]
         pages = [page.aspage() for page in self._tiff.pages]
         # A first page may be a thumbnail, but it holds the metadata of the whole file.
         later = pages[1:] if renewed else []
         stale = [page for page in later if page.is_reduced or (fill and page.is_mask)]
         blocks = [block for run, _ in renewed for block in _blocks_of_run(run)]
-        copy = _Copy(self._tiff, self.data, blocks + _blocks(stale))
+        copy = _Copy(self._tiff, file, blocks + _blocks(stale))
         changes: dict[int, Changes] = {page.offset: {} for page in pages}
         for run, part in renewed:
-            changes |= _replace_pixels(copy, run, part)
+            changes |= _replace_pixels(copy, run, (outputs[i].numbers for i in part))
         first = pages[0]
-        if self._ome and [x.storage for x in outputs] != self.storages:
-            by_image = dict(zip(self._series, outputs, strict=True))
-            text = _retype_ome(self._ome, [x.storage.dtype for x in by_image.values()])
+        if self._ome and storages != self.storages:
+            by_image = dict(zip(self._series, storages, strict=True))
+            text = _retype_ome(self._ome, [x.dtype for x in by_image.values()])
             changes[first.offset]["ImageDescription"] = _text(text.encode())
         # tifffile knows MetaSeries files by that one word in their Software.
         name = "ProcessingSoftware" if first.is_metaseries else "Software"
@@ -110,52 +128,59 @@ class TiffWriter(Writer):
         changes[first.offset][name] = _text(b"; ".join(texts))
         for page in stale:
             del changes[page.offset]
-        return copy.with_directories(changes)
+        copy.write_directories(changes)
 
 
 class _Copy:
-    """The bytes of a TIFF file, in which the blocks of old pixels are free again.
+    """A copy of a TIFF file, in which the blocks of old pixels are free again.
 
     A block is given by its offset and its length.
     """
 
     def __init__(
-        self, tiff: TiffFile, data: bytes, blocks: Iterable[tuple[int, int]]
+        self, tiff: TiffFile, file: IO[bytes], blocks: Iterable[tuple[int, int]]
     ) -> None:
-        self.format, self._data = tiff.tiff, bytearray(data)
+        self.format, self._file = tiff.tiff, file
+        self._size = file.seek(0, os.SEEK_END)
         gaps: list[list[int]] = []
         for start, length in sorted(x for x in blocks if x[1]):
             if not gaps or start > gaps[-1][1]:
                 gaps.append([start, start])
-            gaps[-1][1] = min(max(gaps[-1][1], start + length), len(data))
+            gaps[-1][1] = min(max(gaps[-1][1], start + length), self._size)
+        if gaps and gaps[-1][1] == self._size:
+            self._size = file.truncate(gaps.pop()[0])
         for start, stop in gaps:
-            self._data[start:stop] = bytes(stop - start)
-        if gaps and gaps[-1][1] == len(data):
-            del self._data[gaps.pop()[0] :]
+            for offset in range(start, stop, _ZEROS_AT_ONCE):
+                self.write(offset, bytes(min(stop - offset, _ZEROS_AT_ONCE)))
         # The last gap is empty, and stands for the end of the file.
         self._starts, self._stops = np.array([*gaps, [0, 0]]).T
         # A cloud-optimized GeoTIFF begins by promising an order that the copy lacks.
-        promise = re.match(rb"(?s).{8,16}(GDAL_STRUCTURAL_METADATA)", data)
+        promise = re.match(rb"(?s).{8,16}(GDAL_STRUCTURAL_METADATA)", self._read(0, 64))
         if promise:
-            self._data[slice(*promise.span(1))] = bytes(len(promise[1]))
+            self.write(promise.start(1), bytes(len(promise[1])))
 
-    def put(self, block: bytes) -> int:
-        """Store a block in the first gap that holds it, and return its offset."""
-        fits = self._stops - self._starts >= len(block)
+    def reserve(self, length: int) -> int:
+        """Take room in the first gap that is long enough, and return its offset."""
+        fits = self._stops - self._starts >= length
         if not fits.any():
-            return self._append(block)
-        start = int(self._starts[fits.argmax()])
-        self._data[start : start + len(block)] = block
-        self._starts[fits.argmax()] += len(block)
-        return start
+            return self._extend(length)
+        self._starts[fits.argmax()] += length
+        return int(self._starts[fits.argmax()]) - length
 
-    def with_directories(self, changes: dict[int, Changes]) -> bytes:
-        """Return the file with only the pages whose directories have these offsets."""
+    def write(self, offset: int, block: bytes) -> int:
+        """Store a block at an offset, and return that."""
+        self._file.seek(offset)
+        self._file.write(block)
+        return offset
+
+    def write_directories(self, changes: dict[int, Changes]) -> None:
+        """Change the tags of the directories at these offsets, and drop all others."""
         form, following = self.format, 0
         for offset in reversed(changes):
-            [n_tags] = struct.unpack_from(form.tagnoformat, self._data, offset)
-            start = offset + form.tagnosize
-            table = self._data[start : start + n_tags * form.tagsize]
+            [n_tags] = struct.unpack(
+                form.tagnoformat, self._read(offset, form.tagnosize)
+            )
+            table = self._read(offset + form.tagnosize, n_tags * form.tagsize)
             changed = {TIFF.TAGS[name]: tag for name, tag in changes[offset].items()}
             entries = struct.iter_unpack(form.tagheaderformat, table)
             tags = [entry for entry in entries if entry[0] not in changed]
@@ -165,23 +190,27 @@ class _Copy:
             directory += b"".join(struct.pack(form.tagheaderformat, *x) for x in tags)
             directory += struct.pack(form.offsetformat, following)
             if len(tags) > n_tags:
-                offset = self._append(directory)
-            self._data[offset : offset + len(directory)] = directory
-            following = offset
-        struct.pack_into(form.offsetformat, self._data, form.offsetsize, following)
-        return bytes(self._data)
+                offset = self._extend(len(directory))
+            following = self.write(offset, directory)
+        self.write(form.offsetsize, struct.pack(form.offsetformat, following))
 
     def _entry(self, code: int, kind: int, count: int, value: bytes) -> tuple[Any, ...]:
         """Return a directory's entry, which holds a short value or points to it."""
         if len(value) > self.format.offsetsize:
-            value = struct.pack(self.format.offsetformat, self._append(value))
+            offset = self.write(self._extend(len(value)), value)
+            value = struct.pack(self.format.offsetformat, offset)
         return code, kind, count, value
 
-    def _append(self, block: bytes) -> int:
-        self._data += bytes(-len(self._data) % 8) + block  # Readers expect alignment.
-        if len(self._data) >= 256**self.format.offsetsize:
+    def _read(self, offset: int, length: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(length)
+
+    def _extend(self, length: int) -> int:
+        """Take room for a block at the end of the file, and return its offset."""
+        self._size += -self._size % 8 + length  # Readers expect alignment.
+        if self._size >= 256**self.format.offsetsize:
             raise ValueError("Its output would exceed 4 GB. Save it as BigTIFF.")
-        return len(self._data) - len(block)
+        return self._size - length
 
 
 def _check_run(run: TiffPageSeries) -> None:
@@ -262,26 +291,43 @@ def _blocks_of_run(run: TiffPageSeries) -> list[tuple[int, int]]:
 
 
 def _replace_pixels(
-    copy: _Copy, run: TiffPageSeries, outputs: Sequence[Output]
+    copy: _Copy, run: TiffPageSeries, frames: Iterator[Array]
 ) -> dict[int, Changes]:
     """Put a run's new pixels into the copy, and return the changes to its tags."""
-    data = _encode_run(run, np.array([x.numbers for x in outputs]))
-    pages = [page.aspage() for page in TiffFile(BytesIO(data)).pages]
-    pieces = [data[start : start + length] for start, length in _blocks(pages)]
-    offsets: Iterator[int] = map(copy.put, pieces)
-    if run.dataoffset is not None:
-        # ImageJ, and programs that map a file to memory, need it to stay in one piece.
-        offsets = accumulate(map(len, pieces), initial=copy.put(b"".join(pieces)))
-    changes = {}
-    for old, new in zip(filter(None, run), pages, strict=False):
+    changes, olds, position = {}, filter(None, run), None
+    for new, pieces in _encode_pages(run, frames):
+        if run.dataoffset is None:
+            offsets = [copy.reserve(len(piece)) for piece in pieces]
+        else:
+            # ImageJ, and programs that map a file to memory, need it in one piece.
+            n_pages = run.size // run.keyframe.size
+            position = position or copy.reserve(n_pages * sum(map(len, pieces)))
+            *offsets, position = accumulate(map(len, pieces), initial=position)
+        places = np.array(
+            list(map(copy.write, offsets, pieces)), copy.format.offsetformat
+        )
+        if (old := next(olds, None)) is None:
+            continue  # A long stack may have a directory only for its first page.
         tags = changes[old.offset] = _outdated_tags(old.aspage(), new)
         for name in _CODING:
             tags[name] = new.tags[name].astuple()[1:4] if name in new.tags else None
         name = "TileOffsets" if new.is_tiled else "StripOffsets"
-        places = np.fromiter(offsets, copy.format.offsetformat, len(new.dataoffsets))
         kind = DATATYPE.LONG8 if places.itemsize == 8 else DATATYPE.LONG
         tags[name] = kind, len(places), places.tobytes()
     return changes
+
+
+def _encode_pages(
+    run: TiffPageSeries, frames: Iterator[Array]
+) -> Iterator[tuple[TiffPage, list[bytes]]]:
+    """Yield each new page with its strips or tiles, from as few frames as it takes."""
+    n_frames = max(run.keyframe.size * count_frames(run) // run.size, 1)
+    while batch := list(islice(frames, n_frames)):
+        data = _encode_run(run, np.array(batch))
+        # The pages refer to their file, whose bytes are freed only if it is closed.
+        with BytesIO(data) as file:
+            for page in TiffFile(file).pages:
+                yield page.aspage(), [data[i : i + n] for i, n in _blocks([page])]
 
 
 def _outdated_tags(old: TiffPage, new: TiffPage) -> Changes:

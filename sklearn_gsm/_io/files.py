@@ -38,18 +38,21 @@ _DICOM_PREAMBLE = 128  # These first bytes are free, and often imitate a TIFF he
 
 
 @contextmanager
-def open_image(image: ImageLike | Contents, name: str) -> Iterator[Contents]:
+def open_image(
+    image: ImageLike | Contents, name: str, streams: bool = False
+) -> Iterator[Contents]:
     """Give a ``with`` block the contents of a file, a Pillow image or an array.
 
     A Pillow image that hasn't been loaded yet is read from its file, if loading might
-    alter its values. ``name`` is how errors refer to the image.
+    alter its values. ``name`` is how errors refer to the image. A file's frames must
+    fit in memory together, unless the caller ``streams`` them and keeps only a few.
     """
     if isinstance(image, Contents):
         yield image
     elif isinstance(image, str | os.PathLike):
         path = os.path.expanduser(os.fsdecode(image))
         with _naming_errors(name), open(path, "rb") as file:
-            yield _open_file(file)
+            yield _read_header(file) if streams else _open_file(file)
     elif not isinstance(image, Image.Image):
         values = image if isinstance(image, np.ma.MaskedArray) else np.asarray(image)
         yield Contents.from_frames([Frame.from_array(values)])

@@ -270,9 +270,23 @@ def _decode(
     if series.keyframe.compression != COMPRESSION.NONE:
         import_module("imagecodecs")  # tifffile's error wouldn't say how to get it.
     # The axes are page, plane, depth, height, width and interleaved sample.
-    pages = series.asarray().reshape(-1, *series.keyframe.shaped)
-    for values in np.moveaxis(pages, 1, -1).reshape(-1, *shape):
-        yield Frame(values if shape[2] > 1 else values[..., 0], alpha)
+    for part in _decode_pages(series, prod(shape)):
+        pages = part.reshape(-1, *series.keyframe.shaped)
+        for values in np.moveaxis(pages, 1, -1).reshape(-1, *shape):
+            yield Frame(values if shape[2] > 1 else values[..., 0], alpha)
+
+
+def _decode_pages(series: TiffPageSeries, frame_size: int) -> Iterator[Array]:
+    """Yield one page at a time, or all at once if it takes several to make a frame."""
+    page = series.keyframe
+    if page.size < frame_size or page.size == series.size:
+        yield series.asarray()
+    elif series.dataoffset is None:
+        yield from (series.asarray(key=index) for index in range(len(series)))
+    else:  # Beyond 4 GB, ImageJ stores such pages without their directories.
+        file, dtype = page.parent.filehandle, page.parent.byteorder + series.dtype.char
+        for offset in range(0, series.nbytes, page.nbytes):
+            yield file.read_array(dtype, page.size, series.dataoffset + offset)
 
 
 def _convert(series: TiffPageSeries, file: IO[bytes]) -> Iterator[Frame]:

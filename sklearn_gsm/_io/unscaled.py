@@ -1,11 +1,13 @@
 """FITS and Netpbm, which Pillow recognizes but would rescale or wrap around."""
 
-from io import BytesIO
-from math import isqrt
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from math import isqrt, prod
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from .._utils.types import Array
 from .frames import Contents, Frame, check_pixels
 
 if TYPE_CHECKING:
@@ -30,10 +32,12 @@ def open_fits(file: IO[bytes]) -> Contents:
     """Read every plane of every image in a FITS file, with row 0 first."""
     from astropy.io import fits
 
-    # Astropy closes what it reads, and the file may belong to a user's Pillow image.
-    with fits.open(BytesIO(file.read())) as units:
-        by_image = [_fits_frames(x, i) for i, x in enumerate(fits_images(units))]
-    return Contents.from_frames([frame for frames in by_image for frame in frames])
+    # The units stay open, since Astropy would close a file that belongs to the caller.
+    images = fits_images(fits.open(file, memmap=False))
+    frames = chain.from_iterable(map(_fits_frames, images, count()))
+    first = Contents.from_frames(list(islice(frames, 1)))
+    n_frames = sum(prod(image.shape[:-2]) for image in images)
+    return first._replace(n_frames=n_frames, frames=chain(first.frames, frames))
 
 
 def fits_images(units: "HDUList") -> list["ImageHDU"]:
@@ -41,27 +45,31 @@ def fits_images(units: "HDUList") -> list["ImageHDU"]:
     return [x for x in units if x.is_image and len(x.shape) > 1 and all(x.shape)]
 
 
-def _fits_frames(image: "ImageHDU", series: int) -> list[Frame]:
-    """Return the planes of one image, with NaN at its ``BLANK`` pixels.
+def _fits_frames(image: "ImageHDU", series: int) -> Iterator[Frame]:
+    """Yield the planes of one image, with NaN at its ``BLANK`` pixels.
 
     By the cameras' convention, a cube of three planes on an unnamed axis is in colour.
     """
     *others, height, width = image.shape
     check_pixels(height * width)
-    header = image.header.copy()  # Astropy changes it when it scales the values.
-    values = image.data.astype(image.data.dtype.type).reshape(-1, height, width)
+    header, blank = image.header, None
+
+    def planes() -> Iterator[Array]:
+        for index in np.ndindex(*others):
+            plane = image.section[*index, :, :]
+            yield plane.astype(plane.dtype.type)
+
     if header["BITPIX"] > 0 and isinstance(header.get("BLANK"), int):
         # Astropy overlooks BLANK among unsigned integers.
-        blank = header["BLANK"] * header.get("BSCALE", 1) + header.get("BZERO", 0)
-        if (is_blank := values == blank).any():
-            values = np.where(is_blank, np.float32("nan"), values)
+        value = header["BLANK"] * header.get("BSCALE", 1) + header.get("BZERO", 0)
+        blank = value if any((plane == value).any() for plane in planes()) else None
     is_color = others[-1:] == [3] and header.get("CTYPE3", "") in ("", "RGB")
     n_channels = others[-1] if is_color or header.get("CTYPE3") == "STOKES" else 1
     # Programs leave the pattern in the header when they interpolate the colours.
     pattern = "" if is_color else str(header.get("BAYERPAT", ""))
     is_mosaic = set(pattern.upper()) <= set("RGBCMY") and len(pattern) > 3
     period = isqrt(len(pattern)) if is_mosaic else 1
-    return [
-        Frame(plane, None, index % n_channels, series, period)
-        for index, plane in enumerate(values)
-    ]
+    for index, plane in enumerate(planes()):
+        if blank is not None:
+            plane = np.where(plane == blank, np.float32("nan"), plane)
+        yield Frame(plane, None, index % n_channels, series, period)

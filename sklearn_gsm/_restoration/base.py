@@ -14,9 +14,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._images.base import ImageEstimator
-from .._io.frames import Frame, map_series, series_indices, split_mosaic
+from .._io.frames import Frame, float_type, map_series, series_indices, split_mosaic
 from .._io.images import check_images, image_name
+from .._utils.blas import one_blas_thread
 from .._utils.estimators import AllowsMissingMixin, PreservesFloat32Mixin
+from .._utils.lazy import Lazy, is_lazy_array, shared, with_whole_rows
 from .._utils.types import Array, ImageLike, Images
 from .._utils.validation import (
     check_common_parameters,
@@ -62,7 +64,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         self
             The estimator, unchanged.
         """
-        self._make_restorer(len(check_images(X)))
+        self._make_restorer(len(check_images(_stand_in(X))))
         return self
 
     def fit_transform(self, X: Images, y: object = None) -> Array | list[Array]:
@@ -96,8 +98,11 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
             The images in their own shapes and units, without clipping. They are float32
             if they came so, and float64 otherwise. A file with several frames gives an
             array of shape (n_frames, height, width[, channels]). If ``X`` is one array
-            of images, so is the result.
+            of images, so is the result. A Dask array gives a lazy one, whose values
+            don't depend on its chunks.
         """
+        if is_lazy_array(X):
+            return self._transform_lazily(X)
         restored = self._map_restored(_as_array, check_images(X))
         is_stacked = isinstance(X, np.ndarray) and X.ndim > 2
         return np.array(restored) if is_stacked else restored
@@ -120,7 +125,9 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
     def estimate_noise(self, X: Images) -> list[NoiseModel]:
         """Estimate each image's noise, as ``transform`` does when it is given none.
 
-        A file that holds several separate images gives the noise of the first.
+        A file that holds several separate images gives the noise of the first. A
+        sequence is taken whole here, while ``transform`` estimates the noise of every
+        24 frames or so afresh.
 
         Parameters
         ----------
@@ -191,6 +198,17 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         return float(
             np.average(self._map_restored(score, degraded, truths), weights=weights)
         )
+
+    def _transform_lazily(self, X: Lazy) -> Lazy:
+        """Make a task of each chunk of images, or of each section of a sequence."""
+        if np.isnan(X.size):
+            X = X.copy().compute_chunk_sizes()
+        restorer = self._make_restorer(len(check_images(_stand_in(X))))
+        X, meta = with_whole_rows(X), np.empty((0,) * X.ndim, float_type(X.dtype))
+        if self.stack:
+            sections = restorer.sections([0] * len(X))
+            X = X.rechunk({0: tuple(len(indices) for indices, _ in sections)})
+        return X.map_blocks(_restore_block, shared(restorer), self.stack, meta=meta)
 
     def _map_restored(
         self,
@@ -271,6 +289,29 @@ def _restore(
         function(list(islice(restored, len(frames))), name, *more)
         for frames, name, more in zip(by_image, names, arguments, strict=True)
     ]
+
+
+def _restore_block(
+    block: Array, restorer: ImageRestorer, is_section: bool, block_info: Lazy
+) -> Array:
+    """Restore a chunk of a Dask array. Dask says where in the array it lies."""
+    times, length = range(*block_info[0]["array-location"][0]), 1
+    if is_section:
+        restorer, length = restorer.at(times, block_info[0]["shape"][0]), len(times)
+    images, names = list(block), list(map(image_name, block, times))
+    restored = np.empty(block.shape, float_type(block.dtype))
+    with one_blas_thread():
+        for part in (slice(i, i + length) for i in range(0, len(block), length)):
+            sequence = images[part], names[part], [()] * length
+            restored[part] = _restore(restorer, _as_array, *sequence)
+    return restored
+
+
+def _stand_in(X: Lazy) -> Images:
+    """Replace a Dask array by an array of its shape, which takes no memory."""
+    if not is_lazy_array(X):
+        return X
+    return np.broadcast_to(0, np.nan_to_num(X.shape, nan=1).astype(int))
 
 
 def _estimate(

@@ -4,10 +4,10 @@ Alpha passes through. A grey image that is stored as equal channels counts as on
 channel, because they all hold the same noise. NaN marks a missing pixel throughout.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, combinations, compress, groupby, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,10 @@ from .noise.sample import SIDE, channel_extremes
 from .noise.wild import drop_wild, replace_wild
 from .standardization import Planes, Standardization
 from .tiles import Tile, cut_into_tiles
+
+# A longer sequence is restored in sections, which bounds the memory in use. This is a
+# few times as many frames as are denoised together, or give an estimate of the noise.
+_SECTION_FRAMES = 24
 
 
 class ImageRestorer(NamedTuple):
@@ -50,6 +54,37 @@ class ImageRestorer(NamedTuple):
 
     def restore(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         """Return the frames as floats. Error messages call them ``name``."""
+        restored = list(frames)
+        for indices, restorer in self.sections([frame.channel for frame in frames]):
+            results = restorer._restore_section([frames[i] for i in indices], name)
+            for index, frame in zip(indices, results, strict=True):
+                restored[index] = frame
+        return restored
+
+    def sections(self, channels: Sequence[int]) -> list[tuple[list[int], Self]]:
+        """Divide a sequence in time, given which channel each of its frames is.
+
+        Return the indices of each section, and a restorer with its part of the noise.
+        The sections depend only on the sequence's length, and are restored separately.
+        So a movie has the same result whether it is in memory, in chunks or in a file.
+        """
+        by_time = np.argsort(channels, kind="stable").reshape(len(set(channels)), -1).T
+        n = len(by_time)
+        return [
+            (sorted(by_time[times].ravel().tolist()), self.at(times, n))
+            for times in np.array_split(np.arange(n), -(-n // _SECTION_FRAMES))
+        ]
+
+    def at(self, times: Iterable[int], n_times: int) -> Self:
+        """Return the restorer of some of a sequence's times."""
+        if not (self.noise and self.noise.by_frame):
+            return self
+        models = self.noise.by_frame
+        part = [models[t] for t in times] if len(models) == n_times else None
+        fields: dict[str, Any] = vars(self.noise) | {"by_frame": part}
+        return self._replace(noise=NoiseModel(**fields))
+
+    def _restore_section(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         if frames[0].mosaic > 1 and self.solver.psf.reach:
             raise ValueError(f"{name} is a mosaic of colours. Demosaic it first.")
         inputs = _planes(frames)
@@ -101,7 +136,7 @@ class ImageRestorer(NamedTuple):
         return n_hot
 
     def estimate_noise(self, frames: Sequence[Frame], name: str) -> NoiseModel:
-        """Return the model that ``restore`` uses if it is given none."""
+        """Return the model that ``restore`` estimates for a section of these frames."""
         planes, _ = self._prepare(frames, name, None)
         return estimate_noise(planes, name, self._joint(frames))
 
