@@ -100,6 +100,7 @@ def measure(folder: Path, n_workers: int, priors: list[str]) -> list[GSMDensity]
                 lazy = models[0].score_samples(table.partitions[:10]).to_frame()
                 writing = seconds(lazy.to_parquet, scores)
                 print(f"  The scores of ten files, to Parquet: {writing:.1f} s")
+            # This shows the cost that more workers wouldn't share.
             rows = client.scatter(models[0].sample(1_100_000))
             many = da.from_delayed(dask.delayed(rows), (1_100_000, D), float)
             wait(many := many.rechunk((1100, D)).persist())

@@ -74,11 +74,9 @@ class Job(NamedTuple):
         whole = self.model._make_restorer(1)
         for image in series_indices(places):
             sections = whole.sections([places[i].channel for i in image])
-            of_image, bar = (
-                report._replace(noises=[]),
-                {"unit": "section", "leave": False},
-            )
-            for members, restorer in progress(sections, len(sections) > 1, **bar):
+            of_image = report._replace(noises=[])
+            bar = progress(sections, len(sections) > 1, unit="section", leave=False)
+            for members, restorer in bar:
                 wanted = [indices[image[i]] for i in members]
                 restore = partial(self._restore_section, restorer, has_others, of_image)
                 restored = map_series(restore, [frames[i].with_nan() for i in wanted])

@@ -19,6 +19,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._utils.memory import fits_in_memory
 from ..._utils.partitions import Partitions, sample_size
 from ..._utils.types import Array
 from ..._utils.validation import as_rows
@@ -142,6 +143,13 @@ class LongTable:
         if is_one and self._is_sampled(settings) and not settings.conditional:
             size //= _SMALLER_FOR_ONE
         size = max(size, _least_size(self.d, settings))
+        n_rows = min(partitions.n_rows, 2 * size)
+        if partitions.are_lazy and not fits_in_memory(8.0 * n_rows * self.d):
+            raise ValueError(
+                f"n_components={settings.n_components} of {self.d:,} columns need a "
+                f"sample of {min(size, n_rows):,} rows, which wouldn't fit in memory. "
+                "Use fewer components or columns."
+            )
         X, _, weights, _ = partitions.sample(size)
         weights = None if weights is None else weights / self._unit
         rows = TrainingRows(as_rows(X), weights, self.n_jobs)

@@ -146,3 +146,5 @@ def test_tables_that_cant_be_fitted_are_refused_by_their_cause():
         GSMDensity().fit(frame, sample_weight=np.ones(5))
     with pytest.raises(ValueError, match="not all zero"):
         GSMDensity().fit(frame, sample_weight=0 * frame.a)
+    with pytest.raises(ValueError, match=r"sample of .* wouldn't fit in memory"):
+        GSMDensity(n_components=10).fit(da.zeros((10**9, 900), chunks=(10**8, -1)))
