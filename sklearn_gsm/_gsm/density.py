@@ -125,6 +125,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     n_init : int, default=1
         The number of initializations of a mixture, of which the best is kept. Each
         already tries partitions of the rows by location, by direction and by magnitude.
+        A table of over a million rows or so gets at least three.
     init : {"joint", "random"}, default=None
         Where a mixture's stochastic gradients start. None means a joint fit, whose
         components can follow a curved response. A random start is quicker, and better
@@ -533,8 +534,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
 
         settings, rng = self._plan(sample, warm)
         rows = sample(settings)
-        fit = table.finish(fit_mixture(rows, settings, rng, warm))
-        return self._store_new_fit(fit, rows)
+        return self._store_new_fit(table.fit(rows, settings, rng, warm), rows)
 
     def _plan(
         self, rows_for: Callable[[Settings], TrainingRows], warm: Fit | None

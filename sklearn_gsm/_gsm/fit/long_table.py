@@ -4,7 +4,7 @@ A pass over such a table is slow, so most of the work is done on a sample of it:
 
 1. ``sample`` draws rows from the whole table, which may well be sorted.
 2. ``fit_mixture`` fits them, as it would any rows.
-3. ``finish`` goes on with EM on all the rows. Sufficient statistics add, so an E-step
+3. ``_finish`` goes on with EM on all the rows. Sufficient statistics add, so an E-step
    is one task for each partition, and a sum. One or two are usually enough.
 
 None of these depends on where the partitions begin, so neither does the fit.
@@ -39,10 +39,13 @@ from .result import Fit
 from .rows import TrainingRows
 from .settings import EMSettings, Settings
 from .shrinkage import ample_rows
+from .stages import fit_mixture
 
 # The sample of a mixture is so large that one pass usually meets its tolerance. One
 # component has a finer tolerance and needs two anyway, so it has this many times less.
 _SMALLER_FOR_ONE = 8
+# No pass can mend a start that has missed a cluster, and a start costs less than one.
+_LEAST_STARTS = 3
 
 
 def is_long(n_rows: int, d: int, settings: Settings) -> bool:
@@ -97,7 +100,19 @@ class LongTable:
             return replace(rows, sample_weight=rows.weights / np.median(rows.weights))
         return rows
 
-    def finish(self, fit: Fit) -> Fit:
+    def fit(
+        self,
+        sample: TrainingRows,
+        settings: Settings,
+        rng: np.random.Generator,
+        warm: Fit | None,
+    ) -> Fit:
+        """Fit the sample, and then all the rows."""
+        if self._is_sampled(settings):
+            settings = replace(settings, n_init=max(settings.n_init, _LEAST_STARTS))
+        return self._finish(fit_mixture(sample, settings, rng, warm))
+
+    def _finish(self, fit: Fit) -> Fit:
         """Continue the fit to the sample by EM on all the rows.
 
         A conditional fit stays as it is, since it would take hundreds of passes. So
