@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from .._utils.estimators import AllowsMissingMixin
+from .._utils.lazy import in_memory
 from .._utils.types import Array
 from .._utils.validation import (
     check_count,
@@ -69,4 +70,4 @@ class TableEstimator(AllowsMissingMixin, BaseEstimator):
     def _read_rows(self, X: ArrayLike, rare: float = 0) -> Array:
         """Return floats. ``rare`` is as in ``Schema.encode``."""
         check_is_fitted(self)
-        return check_rows(self, self._schema.encode(X, rare))
+        return check_rows(self, self._schema.encode(in_memory(X), rare))

@@ -21,6 +21,10 @@ ESTIMATORS = [
     gsm.MonotoneCDFDensity(filters=(3,), bin_width=0.1, tails="exponential"),
     gsm.DivisiveNormalizer("radial", prior="student"),
     gsm.TransformedDensity(StandardScaler(), gsm.GSMDensity("student")),
+    gsm.GSMCopula(2, random_state=0),
+    gsm.GSMImputer(1, n_estimators=4, random_state=0),
+    gsm.GSMRegressor(1, n_estimators=4, random_state=0),
+    gsm.GSMOutlierDetector(random_state=0),
 ]
 METHODS = """
     cdf code_length decision_function feature_contributions inverse_transform
@@ -109,6 +113,34 @@ def test_a_sample_of_sorted_and_weighted_rows_stands_for_them_all(monkeypatch):
     assert model.fit(X).ppf(0.5) == pytest.approx(0.5, abs=0.02)
     model.fit(X, sample_weight=X[:, 0])
     assert model.ppf(0.25) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_table_of_any_types_is_filled_in_and_predicted_from_parquet(tmp_path):
+    table = FRAME.assign(
+        kind=np.where(FRAME.a > 0, "up", "down"),
+        level=pd.Categorical(np.where(FRAME.b > 0, "high", "low")),
+        day=pd.date_range("2020-01-01", periods=300),
+        count=pd.array(np.arange(300) % 5, "Int64"),
+    )
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
+    dd.from_pandas(table, 3).to_parquet(tmp_path / "in")
+    frame = dd.read_parquet(tmp_path / "in")
+    imputer = gsm.GSMImputer(1, n_estimators=4, random_state=0)
+    imputer.fit_transform(frame).to_parquet(tmp_path / "out")
+    expected = clone(imputer).fit_transform(frame.compute())
+    pd.testing.assert_frame_equal(dd.read_parquet(tmp_path / "out").compute(), expected)
+    y = FRAME.c.to_numpy()
+    model = gsm.GSMRegressor(1, n_estimators=4, random_state=0).fit(frame, y)
+    lazy = model.predict(frame, return_std=True)
+    assert_allclose(dask.compute(*lazy), model.predict(frame.compute(), True))
+
+
+def test_equal_partitions_get_different_draws_that_a_seed_repeats():
+    imputer = gsm.GSMImputer(1, sample_posterior=True, n_estimators=4, random_state=0)
+    X = da.from_array(np.tile([np.nan, 1, 1], (40, 1)), 20)
+    draws = imputer.fit(ROWS).transform(X).compute()[:, 0]
+    assert np.mean(draws[:20] == draws[20:]) < 0.5
+    assert_allclose(imputer.transform(X).compute()[:, 0], draws)
 
 
 def test_a_predictive_distribution_checks_the_names_too():

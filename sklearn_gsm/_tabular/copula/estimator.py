@@ -11,7 +11,9 @@ from ..._gsm.conditioning.distribution import ConditionalDistribution
 from ..._stats.criteria import InformationCriteriaMixin
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.estimators import unfitted_on_error
+from ..._utils.lazy import per_row
 from ..._utils.parallel import fill_blocks, map_threads, row_blocks
+from ..._utils.partitions import on_sample
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import (
     check_columns,
@@ -151,6 +153,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         self.verbose = verbose
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -194,6 +197,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         self.n_parameters_ = self.marginals_.n_parameters_ + copula.n_parameters
         return self
 
+    @per_row
     def score_samples(self, X: ArrayLike) -> Array:
         """Compute the log-density of each row.
 
@@ -214,6 +218,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         fill_blocks(scores, lambda block: self._e_step(block)[0], rows, self.n_jobs)
         return scores + self.marginals_._sum_columns(self.marginals_._log_density, rows)
 
+    @per_row
     def predict_proba(self, X: ArrayLike) -> Array:
         """Compute the posterior probability of each component for each row.
 
@@ -231,6 +236,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         out = np.empty((len(rows), self.n_components_))
         return fill_blocks(out, lambda X: self._e_step(X)[1].T, rows, self.n_jobs)
 
+    @per_row
     def predict(self, X: ArrayLike) -> Array:
         """Assign each row to its most probable component.
 

@@ -11,8 +11,10 @@ from sklearn.base import OneToOneFeatureMixin
 
 from ..._stats.columns import describe_columns
 from ..._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
+from ..._utils.lazy import in_memory, lazy_transformer
 from ..._utils.memory import fits_in_memory
 from ..._utils.parallel import fill_blocks
+from ..._utils.partitions import on_sample
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import (
     check_count,
@@ -33,6 +35,7 @@ from .means import choose_ensemble, pooled, standardized_means
 _METHOD = Method(joint_m_step, n_iter=5, is_robust=False)
 
 
+@lazy_transformer
 class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
     """Fills in missing values from a joint model of the table, and needs no tuning.
 
@@ -130,6 +133,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         self.verbose = verbose
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -158,7 +162,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
                 f"The columns {self.get_feature_names_out()[self._is_empty].tolist()} "
                 "have no observed value in the training rows. Missing numbers in them "
                 "are filled with 0, and other missing values stay missing.",
-                stacklevel=3,
+                stacklevel=4,
             )
         seed, columns = draw_seed(self.random_state), describe_columns(rows, weights)
         ensembles_of = partial(self._ensembles, method=_METHOD, seed=seed)
@@ -227,7 +231,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
             ensemble and one bootstrap replicate, so the tables differ by the error of
             the fit too.
         """
-        rows = self._read_rows(X)
+        rows = self._read_rows(X := in_memory(X))
         check_count(n_imputations, "n_imputations")
         if not fits_in_memory(64.0 * n_imputations * rows.size):
             raise ValueError(

@@ -9,7 +9,9 @@ from sklearn.base import OutlierMixin
 
 from ..._stats.robust import distinct_values, weighted_quantiles
 from ..._utils.estimators import unfitted_on_error
+from ..._utils.lazy import per_row
 from ..._utils.parallel import fill_blocks
+from ..._utils.partitions import on_sample
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import (
     check_common_parameters,
@@ -111,6 +113,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         self.verbose = verbose
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -149,6 +152,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
             self.offset_ = float(weighted_quantiles(scores, counts, proportion))
         return self
 
+    @per_row
     def score_samples(self, X: ArrayLike) -> Array:
         """Score each row, with lower values for more unusual rows.
 
@@ -165,6 +169,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         """
         return -self._scores(self._read_rows(X, rare=_FALSE_ALARM_RATE))
 
+    @per_row
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each row relative to the threshold.
 
@@ -180,6 +185,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         """
         return self.score_samples(X) - self.offset_
 
+    @per_row
     def predict(self, X: ArrayLike) -> Array:
         """Flag the outliers.
 
@@ -195,6 +201,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
+    @per_row
     def tail_probability(self, X: ArrayLike) -> Array:
         """Compute the probability that a normal row is at least as unusual.
 
@@ -215,6 +222,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         scores = -self.score_samples(X)
         return self._null.p_values(scores)
 
+    @per_row
     def feature_contributions(self, X: ArrayLike) -> Array:
         """Tell which columns make each row unusual.
 

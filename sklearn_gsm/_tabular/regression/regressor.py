@@ -11,7 +11,9 @@ from sklearn.utils.validation import validate_data
 
 from ..._gsm.conditioning.distribution import ConditionalDistribution
 from ..._utils.estimators import unfitted_on_error
+from ..._utils.lazy import per_row
 from ..._utils.parallel import fill_blocks
+from ..._utils.partitions import on_sample
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import (
     draw_seed,
@@ -119,6 +121,7 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         self.verbose = verbose
 
     @unfitted_on_error
+    @on_sample
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -153,6 +156,7 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         self._link = system.link(self._terms)
         return self
 
+    @per_row
     def predict(
         self, X: ArrayLike, return_std: bool = False
     ) -> Array | tuple[Array, Array]:
