@@ -57,7 +57,7 @@ def test_predictions_average_to_the_target_and_are_possible(table):
     assert list(model.density_.feature_names_in_) == list(rows)
     assert_same_correlations(model.density_.sample(3000), rows)
     means = model.density_.predict_distribution(rows[:300], y.name).mean()
-    assert stats.spearmanr(means, model.predict(X[:300])).statistic > 0.85
+    assert np.median(np.abs(means - model.predict(X[:300]))) < 0.15 * y.std()
 
 
 def test_draws_match_each_column(table):

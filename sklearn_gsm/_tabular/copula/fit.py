@@ -43,6 +43,9 @@ _STRONGER = 0.8, 8
 # Values that are moved this far toward their middles let a tree cut between the values
 # of a discrete column. EM can't undo a cut that isn't real, so held-out rows decide.
 _TOWARD_MIDDLE = 0.7
+# If one Student is right, Markov's inequality gives any other model a chance of 1% at
+# most to gain this many nats on held-out rows.
+_LEAST_GAIN = np.log(100)
 # A mixture of a given size is the best of this many, since EM finds local optima.
 _N_STARTS = 8
 # During the fit, a latent CDF needs only this many knots.
@@ -134,7 +137,7 @@ class CopulaFitter:
         size = best.best_size(lambda size: -score(best, size))
         moved = rows.toward_middles(_TOWARD_MIDDLE).table(_short_scores)
         best = max(best, replace(best, table=moved), key=lambda each: score(each, size))
-        if score(best, size) <= of_single:
+        if score(best, size) <= of_single + _LEAST_GAIN:
             return single
         best = replace(best, method=best.method._replace(n_iter=2 * _N_ITER))
         # All the rows support more components than those outside one fold do.
