@@ -155,7 +155,9 @@ def spitzer(options: argparse.Namespace) -> None:
     ground = ndimage.median_filter(image, 11)
     heights = (image - ground) / sigma * (image == ndimage.maximum_filter(image, 3))
     before, after = (ndimage.uniform_filter(x - ground, 3) for x in (image, denoised))
-    print_header(f"Height in sigmas of {sigma:.2f}", "Stars", "Median kept", "Least tenth")
+    print_header(
+        f"Height in sigmas of {sigma:.2f}", "Stars", "Median kept", "Least tenth"
+    )
     for low, high in [(5, 10), (10, 20), (20, 50), (50, np.inf)]:
         is_chosen = (low < heights) & (heights <= high)
         kept = np.quantile(after[is_chosen] / before[is_chosen], [0.5, 0.1])
@@ -173,7 +175,9 @@ def channels(options: argparse.Namespace) -> None:
     with_spots = without + np.dstack([rng.poisson(spots), 0 * spots, 0 * spots])
     print_header("joint_channels", "Own channel", "Second", "Third")
     for joint in ("auto", True):
-        first, second = GSMDenoiser(joint_channels=joint).transform([with_spots, without])
+        first, second = GSMDenoiser(joint_channels=joint).transform(
+            [with_spots, without]
+        )
         flux = (first - second)[ndimage.maximum_filter(centres, 7) > 0].sum(axis=0)
         print_row(joint, *(f"{x:.0%}" for x in flux / spots.sum()))
 

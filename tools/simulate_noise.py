@@ -85,7 +85,7 @@ def straws(rng, shape) -> np.ndarray:
 
 
 def texture(rng, shape) -> np.ndarray:
-    """Draw pebbles, fibres, a weave, straws or clouds, with no smooth region."""
+    """Draw pebbles, fibres, a weave, straws or clouds, mostly with no smooth region."""
     image = random_field(
         rng, shape, rng.uniform(1.8, 3.5), log_uniform(rng, 3e-3, 0.04)
     )
@@ -109,7 +109,12 @@ def texture(rng, shape) -> np.ndarray:
     image *= np.exp(rng.uniform(0, 0.4) * random_field(rng, shape, 4, 0.02))
     if rng.random() < 0.3:  # A scanner or a camera sharpens the picture.
         image += rng.uniform(0.5, 3) * (image - ndimage.gaussian_filter(image, 1))
-    image = 128 + log_uniform(rng, 12, 50) * (image - image.mean()) / image.std()
+    image = (image - image.mean()) / image.std()
+    if rng.random() < 0.15:  # Beside a smooth region, even white grain is detail.
+        image += rng.uniform(0, 4) * rng.normal(size=shape)
+        image *= random_field(rng, shape, 6, 0.004) > rng.uniform(-1, 0)
+        image *= 1 / (image.std() or 1)
+    image = 128 + log_uniform(rng, 12, 50) * image
     return image[..., None] * rng.uniform(0.6, 1, 3)
 
 
@@ -158,7 +163,9 @@ def points(rng, shape) -> np.ndarray:
     if rng.random() < 0.35:
         glow = random_field(rng, shape, rng.uniform(3, 5), 0.01)[..., None]
         image += log_uniform(rng, 0.01, 0.5) * np.exp(glow / 2)
-    image = (rng.random() < 0.92) * log_uniform(rng, 0.5, 100) + image * rng.uniform(60, 200)
+    image = (rng.random() < 0.92) * log_uniform(rng, 0.5, 100) + image * rng.uniform(
+        60, 200
+    )
     if rng.random() < 0.08:  # Points may also be dark on a bright ground.
         image = 240 * np.exp(-image / 150)
     return image * rng.uniform(0.3, 1, 3)
@@ -176,7 +183,7 @@ def drawing(rng, shape) -> np.ndarray:
 
 def page(rng, shape) -> np.ndarray:
     """Print random words, or else a fine regular pattern."""
-    if rng.random() < 0.15:
+    if rng.random() < 0.3:
         phase = np.tensordot(rng.uniform(-3, 3, 2), np.indices(shape), 1)
         return (128 + log_uniform(rng, 15, 90) * np.sin(phase))[..., None] * np.ones(3)
     zoom, size = rng.choice([1, 1, 2]), log_uniform(rng, 6, 20)

@@ -39,14 +39,12 @@ OWN_VARIANCES = (0.05, 1.0)
 STRATA = (0.3, 0.6, 0.85, 0.97)
 # The denoiser adapts to each patch, so it acts as a Wiener filter would on less detail.
 DETAIL_SHARE = 0.5
-DRIFT_WEIGHT = 0.1
-N_EPOCHS = 40
-WIDTHS = (192, 192, 128)
-DECAY = 0.15
-POWER = 0.25
-JITTER = 0
-DROP = 0
-SEED = 0
+# A photograph's colour differences have only this share of its own noise.
+COLOUR_SHARE_OF_OWN = 0.1
+# A camera's processing leaves noise with heavy tails. On PolyU's photographs, the
+# denoiser does best if it assumes this many times their variance.
+CAMERA_FACTOR = 1.15
+N_EPOCHS = 32
 
 
 def draw_examples(data: Path, seed: int, colour_share: float) -> Iterator[tuple]:
@@ -63,7 +61,7 @@ def draw_examples(data: Path, seed: int, colour_share: float) -> Iterator[tuple]
             8 * rng.integers(9, rng.choice([20, 36, 52], p=[0.62, 0.33, 0.05]), 2)
         )
         is_colour = rng.random() < colour_share
-        if rng.random() < (0.45 if is_colour else 0.06):
+        if rng.random() < (0.6 if is_colour else 0.06):
             yield real_noise(rng, pairs, paths, shape, is_colour), OWN_VARIANCES[1]
         else:
             image, is_photograph = scene(rng, paths, shape, is_colour)
@@ -175,7 +173,7 @@ def stratify(noise: np.ndarray, clean: np.ndarray, weights: np.ndarray) -> np.nd
 
 def make_rows(name: str, data: Path, n_images: int, seed: int) -> list[np.ndarray]:
     function, colour_share = (
-        (curve_rows, 0) if name == "curve" else (spectrum_rows, 0.22)
+        (curve_rows, 0) if name == "curve" else (spectrum_rows, 0.3)
     )
     examples = islice(draw_examples(data, seed, colour_share), n_images)
     rng = np.random.default_rng(seed)
@@ -205,7 +203,7 @@ def curve_loss(outputs, target, exists):
     return (squares + precision.log()) / 2 + (exists * errors.log()).sum(axis=1)
 
 
-def spectrum_loss(outputs, is_white, noise, detail, strata, own):
+def spectrum_loss(outputs, is_white, noise, detail, is_camera, strata, own):
     """Return what the mistakes in the log-power cost, as ``spectrum.py`` explains."""
     areas, (weights, levels, gradients) = outputs.new_tensor(AREAS), strata.unbind(1)
     outputs = outputs.lerp((outputs @ areas)[:, None], is_white[:, None])
@@ -218,32 +216,39 @@ def spectrum_loss(outputs, is_white, noise, detail, strata, own):
     total = (noise + DETAIL_SHARE * detail + own).maximum(power.detach())
     cost = ((power - noise) ** 2 / total @ areas * weights).sum(axis=1)
     cost = cost / ((noise + own) @ areas * weights).sum(axis=1)
-    # This second term keeps the spectrum in shape where the detail hides it.
-    hidden = 0.1 * total[:, 0].detach().min(axis=1, keepdims=True).values
-    drift = (outputs.logaddexp(hidden.log()) - (noise[:, 0] + hidden).log()).abs()
-    return LOSS(cost) + DRIFT_WEIGHT * drift.mean(axis=1)
+    # This second term keeps the spectrum in shape at the lowest frequencies, which have
+    # little area, but at which the denoiser's coarse scales work.
+    least = total[:, 0].detach()
+    hidden = 0.1 * least.min(axis=1, keepdims=True).values + 0.01 * least
+    typical = noise[:, :3].mean(axis=1)
+    drift = (outputs.logaddexp(hidden.log()) - (typical + hidden).log()).abs()
+    # The root rewards precision, and the logs keep rare disasters from ruling the fit.
+    precision, harm, drift = (cost + 1e-5).sqrt().log1p(), cost.log1p(), drift.mean(1)
+    # A camera's noise is patchy, and a Wiener filter is a poor guide to its cost.
+    return precision + (harm + 3.2 * drift).where(is_camera, 2.5 * harm + 0.15 * drift)
 
 
-LOSS = lambda cost: (cost + 1e-5).sqrt().log1p()
+def train(rows: list, widths, loss, jitter, n_epochs: int, batch: int) -> list:
+    """Fit a network to ``rows[0]``, and return each layer's weights and biases.
 
-
-def train(rows: list[np.ndarray], widths, loss, n_epochs: int, batch: int) -> list:
-    """Fit a network to ``rows[0]``, and return each layer's weights and biases."""
+    The standardized inputs get Gaussian ``jitter``. Without it, the network learns the
+    examples by heart, and is far too sure of itself on others.
+    """
     import torch
 
-    torch.manual_seed(SEED)
-    # The statistics are strongly correlated, and training is faster if they aren't.
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
     sample = rows[0][::4].reshape(-1, rows[0].shape[-1])
     sample = sample[sample.any(axis=1)]
-    center, scale = sample.mean(axis=0), sample.std(axis=0).clip(0.05, 1)
-    variances, axes = np.linalg.eigh(np.cov(sample.T / scale[:, None]))
-    whitening = (axes / (variances + 0.02) ** POWER / 1.5 / scale[:, None]).astype("f")
-    inputs, *truths = map(torch.from_numpy, [(rows[0] - center) @ whitening, *rows[1:]])
+    center, scale = sample.mean(axis=0), 1.5 * sample.std(axis=0).clip(0.05, 1)
+    inputs, *truths = map(torch.from_numpy, [(rows[0] - center) / scale, *rows[1:]])
+    jitter = torch.tensor(jitter).float().expand(len(inputs))
+    jitter = jitter.reshape(-1, *[1] * (inputs.ndim - 1))
     layers = list(map(torch.nn.Linear, [len(center), *widths], widths))
     network = torch.nn.Sequential(
-        *[m for k,a in enumerate(layers) for m in (torch.nn.ReLU(), torch.nn.Dropout(DROP*(k==1)), a)][2:]
+        *[m for a in layers for m in (torch.nn.ReLU(), a)][1:]
     )
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, fused=True)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.15, fused=True)
     n_batches = len(inputs) // batch
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, 3e-3, n_epochs * n_batches, pct_start=0.1
@@ -251,14 +256,15 @@ def train(rows: list[np.ndarray], widths, loss, n_epochs: int, batch: int) -> li
     for _ in trange(n_epochs, mininterval=30):
         for chosen in torch.randperm(len(inputs)).tensor_split(n_batches):
             optimizer.zero_grad()
+            x, *others = (values[chosen] for values in (inputs, *truths))
             loss(
-                network(inputs[chosen] + JITTER * torch.randn_like(inputs[chosen])), *(x[chosen] for x in truths)
+                network(x + jitter[chosen] * torch.randn_like(x)), *others
             ).mean().backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimizer.step()
             schedule.step()
     arrays = [p.detach().numpy().T for p in network.parameters()]
-    arrays[0] = (whitening @ arrays[0]).astype(np.float16)
+    arrays[0] = (arrays[0] / scale[:, None]).astype(np.float16)
     arrays[1] = arrays[1] - center @ arrays[0]
     return [a.astype(np.float16) if a.ndim == 2 else a for a in arrays]
 
@@ -268,18 +274,27 @@ def fit_curve(inputs, target, exists) -> list[np.ndarray]:
     rows = list(
         map(np.concatenate, zip((inputs, target, exists), mirrored, strict=True))
     )
-    return train(rows, (96, 64, 64, 2), curve_loss, n_epochs=14, batch=32)
+    return train(rows, (96, 64, 64, 2), curve_loss, 0.08, n_epochs=14, batch=32)
 
 
-def fit_spectrum(inputs, noise, detail, *others) -> list[np.ndarray]:
-    swapped = np.arange(noise.shape[1]).reshape(len(spectrum.KNOTS), -1).T.ravel()
-    originals = inputs, inputs[:, -1], noise, detail, *others
-    mirrored = transposed(inputs, 21 * N_BANDS), inputs[:, -1]
-    mirrored += noise[:, swapped], detail[:, swapped], *others
-    rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
-    return train(
-        rows, (*WIDTHS, len(swapped)), spectrum_loss, N_EPOCHS, batch=256
+def fit_spectrum(inputs, noise, detail, strata, own) -> list[np.ndarray]:
+    is_brightness, is_colour_difference = inputs[:, 21 * N_BANDS :][:, :2].T > 0
+    is_compressed = noise @ AREAS > 1.001  # Only JPEG_FLOOR raises the mean above 1.
+    is_camera = is_compressed & (is_brightness | is_colour_difference)
+    noise[is_camera] *= CAMERA_FACTOR
+    others = (
+        strata,
+        own * np.where(is_colour_difference, COLOUR_SHARE_OF_OWN, 1).astype("f"),
     )
+    swapped = np.arange(noise.shape[1]).reshape(len(spectrum.KNOTS), -1).T.ravel()
+    originals = inputs, inputs[:, -1], noise, detail, is_camera, *others
+    mirrored = transposed(inputs, 21 * N_BANDS), inputs[:, -1]
+    mirrored += noise[:, swapped], detail[:, swapped], is_camera, *others
+    rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
+    # Cameras differ less than scenes do, so their examples need less jitter.
+    jitter = np.where(np.tile(is_camera, 2), 0.14, 0.21)
+    widths = 192, 192, 128, len(swapped)
+    return train(rows, widths, spectrum_loss, jitter, N_EPOCHS, batch=256)
 
 
 if __name__ == "__main__":
@@ -287,7 +302,7 @@ if __name__ == "__main__":
     parser.add_argument("network", choices=["curve", "spectrum"])
     parser.add_argument("step", choices=["simulate", "fit"])
     parser.add_argument("paths", type=Path, nargs="+")
-    parser.add_argument("--images", type=int, default=20_000)
+    parser.add_argument("--images", type=int, default=40_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.step == "simulate":

@@ -82,12 +82,13 @@ class ImageRestorer(NamedTuple):
     def estimate_noise(self, frames: Sequence[Frame], name: str) -> NoiseModel:
         """Return the model that ``restore`` uses if it is given none."""
         planes, _ = self._prepare(frames, name, None)
-        return estimate_noise(planes, name, self._joint(frames))
+        is_blurred = self.solver.psf.reach > 0
+        return estimate_noise(planes, name, self._joint(frames), is_blurred)
 
     def estimate_sigma(self, frames: Sequence[Frame], name: str) -> float:
         """Return the root mean square of the noise over all frames and channels."""
         planes, _ = self._prepare(frames, name, None)
-        models = _by_frame(estimate_noise(planes, name, self._joint(frames)), planes)
+        models = _by_frame(self.estimate_noise(frames, name), planes)
         return float(np.sqrt(np.mean(list(map(mean_variances, models, planes)))))
 
     def _joint(self, frames: Sequence[Frame]) -> JointChannels:

@@ -35,7 +35,10 @@ def test_every_channel_gains_4_db(scenes, rng, n_channels):
 
 @pytest.mark.parametrize("sigma", [15, None])
 def test_unrelated_channels_are_not_mixed(scenes, rng, method, sigma):
-    noisy, model = rng.normal(scenes, 15), GSMDenoiser(sigma, method, joint_channels=True)
+    noisy, model = (
+        rng.normal(scenes, 15),
+        GSMDenoiser(sigma, method, joint_channels=True),
+    )
     separate = np.dstack(model.transform(list(np.moveaxis(noisy, 2, 0))))
     assert np.std(model.transform([noisy])[0] - separate) < 0.1  # The noise's is 15.
 
@@ -67,7 +70,9 @@ def test_spots_do_not_leak_into_other_channels_of_counts(clean, rng, n_channels,
     with_spots = without.copy()
     with_spots[..., 0] += rng.poisson(ndimage.gaussian_filter(points, 1.3))
     first, second = GSMDenoiser(noise=noise).transform([with_spots, without])
-    shares = (first - second)[ndimage.maximum_filter(points, 7) > 0].sum(0) / points.sum()
+    shares = (first - second)[ndimage.maximum_filter(points, 7) > 0].sum(
+        0
+    ) / points.sum()
     assert shares[0] > 0.75
     assert np.abs(shares[1:]).max() < 0.01
 

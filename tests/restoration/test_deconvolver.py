@@ -78,12 +78,13 @@ def test_extreme_units_do_not_matter(blurred, model, scale):
     assert np.std(result / scale - expected) < 0.1  # The noise's is 2.
 
 
-def test_a_masked_region_stays_zero_and_does_not_ring(clean, blurred, sharp, psnr):
+def test_a_masked_region_stays_zero_and_counts_as_missing(clean, blurred, psnr):
     is_inside = np.hypot(*np.ogrid[-40:40, -48:48]) < 36
-    [result] = GSMDeconvolver(PSF).transform([blurred * is_inside])
+    images = [np.where(is_inside, blurred, fill) for fill in (0, np.nan)]
+    result, expected = GSMDeconvolver(PSF).transform(images)
     assert not result[~is_inside].any()
     truth = clean[CROP][is_inside]
-    assert psnr(result[is_inside], truth) > psnr(sharp[is_inside], truth) - 2
+    assert psnr(result[is_inside], truth) > psnr(expected[is_inside], truth) - 0.5
 
 
 def test_the_zeros_of_a_black_ground_are_data(rng):
@@ -91,7 +92,7 @@ def test_the_zeros_of_a_black_ground_are_data(rng):
     scene[70, 90] = 3000
     psf = ndimage.gaussian_filter(np.pad([[1.0]], 6), 1.5)
     model = GSMDeconvolver(psf, noise=NoiseModel.poisson_gaussian(1))
-    [result] = model.transform([rng.poisson(blur(scene, psf))[16:64, 26:74]])
+    [result] = model.transform([rng.poisson(blur(scene, psf)[16:64, 26:74].clip(0))])
     assert result.sum() == pytest.approx(3000, rel=0.05)
 
 

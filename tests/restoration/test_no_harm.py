@@ -17,7 +17,7 @@ SCENES = {
     "sparse stars": ("points", 0.003, 0.75, False),
     "crowded stars": ("points", 0.12, 0.75, False),
     "beads": ("points", 0.03, 0.75, True),
-    "crowded beads": ("points", 0.12, 1.4, True),
+    "crowded beads": ("points", 0.12, 0.75, True),
     "filaments": ("filaments", 48),
     "membranes": ("membranes", 8),
     "print": ("printed", 8),
@@ -37,7 +37,11 @@ def test_no_result_is_worse_than_its_input(benchmark, photos, rng, name):
         function, *arguments = SCENES[name]
         scene = getattr(benchmark, function)(rng, 96, *arguments)
     else:
-        whole = photos[3][300:, 300:].mean(axis=2) if name == "trees" else photos[0][80:, 160:]
+        whole = (
+            photos[3][300:, 300:].mean(axis=2)
+            if name == "trees"
+            else photos[0][80:, 160:]
+        )
         scene = whole[:96, :96].astype(float)
     for noise, strength in product(benchmark.NOISES, (0.08, 0.5)):
         clean, noisy, _ = benchmark.degrade(rng, scene, noise, strength)

@@ -111,7 +111,9 @@ def test_no_frame_does_worse_than_alone_when_the_noise_grows(psnr, scene, rng):
     clean, model = scene[60:124, 60:140], GSMDenoiser(stack=True)
     frames = [rng.normal(clean, sigma) for sigma in (2, 4, 8, 16, 16)]
     together, alone = model.transform(frames), GSMDenoiser().transform(frames)
-    gains = [psnr(a, clean) - psnr(b, clean) for a, b in zip(together, alone, strict=True)]
+    gains = [
+        psnr(a, clean) - psnr(b, clean) for a, b in zip(together, alone, strict=True)
+    ]
     assert min(gains) >= 0
     assert min(gains[-2:]) > 1
     noise = model.estimate_noise(frames)[0]

@@ -17,11 +17,12 @@ import numpy as np
 from ..._utils.types import Array
 from .clipping import MAX_STEP, variance_after_clipping
 from .network import mean_over_bands, predict, summarize
-from .sample import Patches
+from .sample import FREQUENCIES, Patches
 
 _N_BINS, _MIN_PATCHES_PER_BIN = 16, 40  # Fewer patches seldom include a smooth one.
 N_POINTS = _N_BINS + 2  # A curve has a point for each bin, and one at each end.
 MIN_ERROR = 0.03  # The network's standard error of a log-variance is added to this.
+_FINEST = 12  # Six of a patch's coefficients have this frequency or a higher one.
 _DISCOUNT = 0.5  # A log-variance is lowered by this many of its standard errors.
 # A line, and then a smooth factor, must each lower the chi-squared by this much.
 _LINE_PENALTY, _FACTOR_PENALTY = 12.0, 200.0
@@ -58,9 +59,9 @@ class Curve(NamedTuple):
         return np.interp(means, self.measurements.intensity, shares)
 
 
-def estimate_curve(patches: Patches, extremes: Array) -> Curve:
+def estimate_curve(patches: Patches, extremes: Array, is_blurred: bool) -> Curve:
     """Fit the curve of a channel that has noisy patches, as it was before clipping."""
-    measured = _measure(patches)
+    measured = _measure(patches, is_blurred)
     is_clipped = measured.at_extremes[[0, -1], [0, 1]] > _CLIPPED_SHARE
     is_clipped[0] &= not _may_be_photons(measured, extremes[0], patches.steps.min())
     variance = measured.variance / _share_left(measured, is_clipped)
@@ -89,16 +90,23 @@ def _share_left(measured: Measurements, is_clipped: Array) -> Array:
     return variance_after_clipping(measured.at_extremes[:, is_clipped]).prod(axis=1)
 
 
-def _measure(patches: Patches) -> Measurements:
-    """Measure the noise in each bin of the patches that can show it."""
+def _measure(patches: Patches, is_blurred: bool) -> Measurements:
+    """Measure the noise in each bin of the patches that can show it.
+
+    Blur leaves only noise at the finest frequencies, so then it is measured there.
+    """
     means, coefficients, _, at_extremes, _ = (f[patches.shows_noise] for f in patches)
     bins = intensity_bins(means)
     inputs, units = bin_statistics(means, coefficients, bins)
     log_ratios, log_errors = predict("curve", inputs).T
     errors = MIN_ERROR + np.exp(log_errors)
+    variance = np.exp(units + log_ratios - _DISCOUNT * errors)
+    if is_blurred:
+        finest = np.square(coefficients[:, FREQUENCIES >= _FINEST]).mean(axis=1)
+        variance = np.maximum([np.median(finest[x]) for x in bins], 1e-6 * variance)
     return Measurements(
         np.array([means[members].mean() for members in bins]),
-        np.exp(units + log_ratios - _DISCOUNT * errors),
+        variance,
         errors,
         np.array([at_extremes[members].mean(axis=0) for members in bins]),
     )
@@ -163,14 +171,16 @@ class _Line(NamedTuple):
 def _fit_line(measured: Measurements, penalty: float) -> tuple[_Line, float]:
     """Return the best constant or rising line, and its chi-squared.
 
-    The relative slope is searched on a grid, and the level is a weighted mean.
+    The relative slope is searched on a grid, and the level is a weighted mean. If no
+    line fits within the errors, they are too small, and the penalty grows to match.
     """
     x, weights = measured.intensity, measured.errors**-2
     slopes = np.r_[0, np.geomspace(0.1, 1e4, 80)] / (np.ptp(x) or 1)
     residuals = np.log(measured.variance) - np.log1p(np.outer(slopes, x - x[0]))
     levels = np.average(residuals, axis=1, weights=weights)
     losses = (residuals - levels[:, None]) ** 2 @ weights
-    best = np.argmin(losses + penalty * (slopes > 0))
+    dispersion = max(losses.min() / len(x), 1)
+    best = np.argmin(losses + dispersion * penalty * (slopes > 0))
     level = np.exp(levels[best])
     return _Line(x[0], level, level * slopes[best]), losses[best]
 

@@ -10,8 +10,9 @@ Channels that don't borrow from each other go through steps 2 to 4 one at a time
 sequence is first cut wherever its noise changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -61,20 +62,25 @@ class Stationary(NamedTuple):
     coefficients: list[Array]
 
 
-def estimate_noise(frames: Frames, name: str, joint: JointChannels) -> NoiseModel:
+def estimate_noise(
+    frames: Frames, name: str, joint: JointChannels, is_blurred: bool
+) -> NoiseModel:
     """Estimate the noise of a sequence. NaN marks missing pixels.
 
     If the noise changes, the result is the middle frame's, with all in ``by_frame``.
     """
-    cuts = _find_changes(frames, name, joint) if len(frames) > 1 else []
+    estimate = partial(_estimate_pooled, name=name, joint=joint, is_blurred=is_blurred)
+    cuts = _find_changes(frames, estimate) if len(frames) > 1 else []
     models = []
     for start, stop in pairwise([0, *cuts, len(frames)]):
-        models += [_estimate_pooled(frames[start:stop], name, joint)] * (stop - start)
+        models += [estimate(frames[start:stop])] * (stop - start)
     middle = models[len(models) // 2]
     return NoiseModel(**vars(middle) | {"by_frame": models}) if cuts else middle
 
 
-def _find_changes(frames: Frames, name: str, joint: JointChannels) -> list[int]:
+def _find_changes(
+    frames: Frames, estimate: Callable[[Frames], NoiseModel]
+) -> list[int]:
     """Return the frames whose own noise differs from that since the last change.
 
     A frame with too few pixels for an estimate is passed over.
@@ -83,7 +89,7 @@ def _find_changes(frames: Frames, name: str, joint: JointChannels) -> list[int]:
     cuts, last = [], None
     for t, frame in enumerate(frames):
         with suppress(ValueError):
-            own = _estimate_pooled([frame], name, joint)
+            own = estimate([frame])
             last = last or own
             old, new = (np.sqrt(mean_variances(x, frame)) for x in (last, own))
             if (np.abs(new - old) > limit * np.minimum(new, old)).any():
@@ -98,7 +104,9 @@ def mean_variances(noise: NoiseModel, frame: Sequence[Array]) -> Array:
     return np.array([np.mean(sigma**2) for sigma in sigmas])
 
 
-def _estimate_pooled(frames: Frames, name: str, joint: JointChannels) -> NoiseModel:
+def _estimate_pooled(
+    frames: Frames, name: str, joint: JointChannels, is_blurred: bool
+) -> NoiseModel:
     """Estimate the noise that the frames have in common."""
     n_channels, extremes = len(frames[0]), channel_extremes(frames)
     scales = sample_scales(frames, extremes, name)
@@ -107,7 +115,7 @@ def _estimate_pooled(frames: Frames, name: str, joint: JointChannels) -> NoiseMo
         return NoiseModel(np.zeros(n_channels))
     finest = scales[0].of_channels(noisy)
     is_common = joint is not False and is_noise_common(finest)
-    curves = estimate_curves(finest, extremes[noisy], is_common)
+    curves = estimate_curves(finest, extremes[noisy], is_common, is_blurred)
     is_joint = are_joint(joint, np.array([c.variance for c in curves]), is_common)
     loadings, spectra = [], []
     for group in np.split(np.arange(len(noisy)), 1 if is_joint else len(noisy)):
@@ -115,7 +123,7 @@ def _estimate_pooled(frames: Frames, name: str, joint: JointChannels) -> NoiseMo
             [patches.of_channels(noisy[group]) for patches in scales],
             [curves[k] for k in group],
         )
-        spectra.append(estimate_spectra(coefficients, is_opponent))
+        spectra.append(estimate_spectra(coefficients, is_opponent, is_blurred))
         loadings.append(
             np.linalg.inv(analysis) * np.sqrt(spectra[-1].mean(axis=(1, 2)))
         )
@@ -156,19 +164,26 @@ def is_noise_common(patches: Patches) -> bool:
     return bool(_correlation(values)[0].min() > _COMMON_CORRELATION)
 
 
-def estimate_curves(patches: Patches, extremes: Array, is_common: bool) -> list[Curve]:
+def estimate_curves(
+    patches: Patches, extremes: Array, is_common: bool, is_blurred: bool = False
+) -> list[Curve]:
     """Take step 1. Channels with common noise all get the curve of their mean.
 
     Different curves would stretch the shared noise differently in each channel, and
     some of it would pass for detail in the colour differences. One curve does so too
     wherever the channels' values differ, so it is made constant unless it is steep.
     """
-    curves = [estimate_curve(patches.of_channels(k), x) for k, x in enumerate(extremes)]
+    curves = [
+        estimate_curve(patches.of_channels(k), x, is_blurred)
+        for k, x in enumerate(extremes)
+    ]
     if not is_common:
         return curves
     mean = Patches(*(field.mean(axis=0) for field in patches))
     mean = mean._replace(shows_noise=mean.shows_noise == 1)
-    common = estimate_curve(mean, np.array([extremes.min(), extremes.max()]))
+    common = estimate_curve(
+        mean, np.array([extremes.min(), extremes.max()]), is_blurred
+    )
     intensity, variance, measured, _ = common
     dark, bright = np.interp(measured.intensity[[0, -1]], intensity, variance)
     if bright < _MIN_COMMON_RISE * dark:

@@ -25,13 +25,20 @@ N_SCALES = 3
 _LEAST = 1e-8  # A component with less power, as a grey image's colour has, is empty.
 # A log-spectrum with less standard deviation than this is white but for the error.
 _MAX_SPREAD_OF_WHITE = 0.12
+# The network's level of white noise is cautious. If the patches allow no more than this
+# multiple of it, their limit is the more precise.
+_CAUTION = 1.35
 _EIGENVALUE_MARGIN = 1.5  # It keeps the cruder limit from taking over by chance.
 
 
-def estimate_spectra(scales: Sequence[Array], is_opponent: bool) -> Array:
+def estimate_spectra(
+    scales: Sequence[Array], is_opponent: bool, is_blurred: bool
+) -> Array:
     """Return each component's power spectrum, in the order of ``numpy.fft.fft2``.
 
-    Without the coarser scales, the noise is taken to be white.
+    Without the coarser scales, the noise is taken to be white. Blur leaves no detail
+    that could pass for white noise, and undoing it would amplify any that is missed. So
+    a blurred image gets as much white noise as it allows.
     """
     inputs, units = component_statistics(scales, is_opponent)
     at_knots = predict("spectrum", inputs).reshape(-1, len(KNOTS), len(KNOTS))
@@ -39,13 +46,16 @@ def estimate_spectra(scales: Sequence[Array], is_opponent: bool) -> Array:
     log_power = hats.T @ at_knots @ hats + units[:, None, None]
     spreads = log_power.std(axis=(1, 2), keepdims=True)
     is_white = (spreads < _MAX_SPREAD_OF_WHITE) | (len(scales) < N_SCALES)
-    limits = np.log(list(map(_most_white_noise, scales[0])))
-    levels = np.minimum(log_power.mean(axis=(1, 2)), limits)
-    return np.exp(np.where(is_white, levels[:, None, None], log_power))
+    limits = np.reshape(list(map(_most_white_noise, scales[0])), (-1, 1, 1))
+    levels = np.minimum(
+        _CAUTION * np.exp(log_power.mean(axis=(1, 2), keepdims=True)), limits
+    )
+    power = np.where(is_white, levels, np.exp(log_power))
+    return np.maximum(power, limits) if is_blurred else power
 
 
 def _most_white_noise(coefficients: Array) -> float:
-    """Return the greatest variance of white noise that one component's patches allow.
+    """Return the greatest variance of white noise that patches allow.
 
     Such noise is in every patch and in every direction. So it can't exceed the energy
     at the high frequencies of the smoothest patches. Nor can it much exceed the least
