@@ -1,7 +1,7 @@
 """Whether GSMDenoiser, with no settings, ever leaves more error than it was given.
 
-Every scene meets every kind of noise at three strengths. An error is a root mean square.
-The scenes are drawn here, or come from scikit-image, and none trained the estimate.
+In the sweep, every scene meets every kind of noise at three strengths. The scenes are
+drawn here, or come from scikit-image. An error is a root mean square.
 """
 
 import argparse

@@ -183,7 +183,7 @@ def make_rows(name: str, data: Path, n_images: int, seed: int) -> list[np.ndarra
 
 
 def transposed(inputs: np.ndarray, n_energies: int) -> np.ndarray:
-    """Return the inputs of transposed images. The first columns are energies of bands."""
+    """Return the inputs of transposed images, whose first columns are by band."""
     bands = np.arange(N_BANDS + 1).reshape(6, 6).T.ravel()[1:] - 1
     order = np.arange(inputs.shape[-1])
     order[:n_energies] = order[:n_energies].reshape(-1, N_BANDS)[:, bands].ravel()
@@ -193,7 +193,7 @@ def transposed(inputs: np.ndarray, n_energies: int) -> np.ndarray:
 def curve_loss(outputs, target, exists):
     """Return the Gaussian loss of each image's log-variances, with a common offset.
 
-    Only the curve's shape matters, so the offset has a wide prior and is integrated out.
+    Only the shape matters, so the offset has a wide prior and is integrated out.
     """
     errors = curve.MIN_ERROR + outputs[..., 1].exp()
     residuals, weights = target - outputs[..., 0], exists / errors**2

@@ -5,7 +5,8 @@ one that gathers the detail in one component lets a method smooth the others muc
 Red, green and blue are rotated to opponent colours: brightness and two colour
 differences. Other channels, and colours that this suits badly, are rotated to the
 principal axes of their detail. Channels that show unrelated things, such as two dyes,
-aren't rotated, because that would overlay them.
+aren't rotated, because that would overlay them. ``are_joint`` says which channels may
+be combined at all.
 """
 
 from typing import Literal, NamedTuple

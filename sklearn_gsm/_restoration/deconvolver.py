@@ -34,8 +34,8 @@ class GSMDeconvolver(RestorationEstimator):
         by its sum, so the result keeps the image's brightness. Its centre is at index
         ``(n - 1) // 2`` along a side of ``n`` pixels, unless it is symmetric about
         ``(n - 1) / 2`` or ``n // 2``, which is then the centre. It must not be larger
-        than the image.
-        A file may be an image, ``.npy``, or a table in ``.csv`` or ``.txt``.
+        than the image. A file may be an image, ``.npy``, or a table in ``.csv`` or
+        ``.txt``.
     sigma : float or array-like of shape (n_channels,), default=None
         The standard deviation of white noise, in the image's units. A value above the
         true one gives a smoother result, and hides errors in the PSF.

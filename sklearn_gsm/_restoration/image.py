@@ -124,7 +124,7 @@ class ImageRestorer(NamedTuple):
             tolerance = tolerance_for(noise, planes, extremes)
             tolerance = tolerance._replace(is_blurred=self.solver.psf.spreads_points)
         channels = np.arange(len(extremes))
-        is_common = np.count_nonzero(noise.mixing) > noise.n_channels
+        is_common = bool(np.count_nonzero(noise.mixing) > noise.n_channels)
         is_joint = are_joint(
             joint, noise.variance[channels % noise.n_channels], is_common
         )

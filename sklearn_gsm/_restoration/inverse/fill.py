@@ -4,6 +4,8 @@ Each missing pixel should be the mean of its four neighbours. Jacobi's iteration
 there slowly in a wide hole, so it starts from the fill of a half-size image,
 recursively, as in multigrid methods. The fill never leaves the range of the other
 values.
+
+Regions that a mask set to zero hold no data either, and are found here too.
 """
 
 from collections.abc import Sequence
@@ -75,8 +77,8 @@ def blank_regions(image: Array) -> Array:
 
     They are the squares of zeros that are too large for chance. Sparse photons leave
     such squares too, but also lone photons. Among the pixels that aren't zero, those
-    with one such neighbour and those with none are in the ratio ``8 q / (1 - q)``, where
-    ``q`` is the chance of a photon in the darkest part of the image.
+    with one such neighbour and those with none are in the ratio ``8 q / (1 - q)``,
+    where ``q`` is the chance of a photon in the darkest part of the image.
     """
     is_zero = image == 0
     if np.count_nonzero(is_zero) < _MIN_SURPRISE:

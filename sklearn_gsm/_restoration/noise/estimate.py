@@ -45,7 +45,7 @@ _MAX_FRAMES = 8  # A sequence is sampled at this many evenly spaced frames.
 _MAX_DRIFT, _DRIFT_BY_CHANCE = 0.06, 6.0
 _MIN_CORRELATION = 0.15  # The detail left in smooth patches can cause this much.
 _COMMON_CORRELATION = 0.3  # Demosaicking correlates the channels' noise by more.
-# Photographs whose variance changed by less than this factor did better with a constant.
+# Photographs whose variance rises by less than this factor do better with a constant.
 _MIN_COMMON_RISE = 10
 _MIN_SHARE_LEFT = 0.3  # Where clipping leaves less variance, the noise is not Gaussian.
 _MIN_PATCHES = 10  # Clipped or flat patches are left out only if this many remain.
@@ -75,7 +75,9 @@ def estimate_noise(
     for start, stop in pairwise([0, *cuts, len(frames)]):
         models += [estimate(frames[start:stop])] * (stop - start)
     middle = models[len(models) // 2]
-    return NoiseModel(**vars(middle) | {"by_frame": models}) if cuts else middle
+    parameters = vars(middle).copy()
+    parameters["by_frame"] = models
+    return NoiseModel(**parameters) if cuts else middle
 
 
 def _find_changes(

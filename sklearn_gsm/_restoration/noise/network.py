@@ -50,7 +50,8 @@ def summarize(coefficients: Array, least: float) -> tuple[Array, Array]:
         The log of each band's mean energy in each group. The last row is the mean of
         the logs in the smoother groups, which is much lower where JPEG left zeros.
     shapes : ndarray of shape (21,)
-        Each group's skewness and log-kurtosis at two sizes, and how few patches it has.
+        Each group's skewness and log-kurtosis at two sizes. The last entry falls with
+        the number of patches.
     """
     energies = np.square(coefficients) @ (_IS_IN_BAND / _BAND_SIZES)
     energies += 1e-5 * np.median(energies.mean(axis=1)) + least
@@ -68,8 +69,8 @@ def summarize_whitened(coefficients: Array) -> Array:
 
     Whitening turns Gaussian noise of any spectrum into independent pixels, but turns
     crowded points back into spikes. It uses Tyler's scatter, which bright patches don't
-    sway. The result has the logs of some of its eigenvalues and of some quantiles of the
-    squared radii, and the shapes of the patches between those quantiles.
+    sway. The result has the logs of some of its eigenvalues and of some quantiles of
+    the squared radii, and the shapes of the patches between those quantiles.
     """
     sample, summary = coefficients[:: 1 + len(coefficients) // _MAX_WHITENED], []
     for synthesis in _SYNTHESES:
@@ -115,7 +116,7 @@ def _groups(order: Array) -> list[Array]:
 
 
 def _shapes(coefficients: Array, groups: list[Array], syntheses: list[Array]) -> Array:
-    """Return the mean skewness and log-kurtosis of the pixels in each group's patches."""
+    """Return each group's mean skewness and log-kurtosis of the pixels in a patch."""
     groups = [group[:: 1 + len(group) // _MAX_PATCHES] for group in groups]
     chosen, sizes = coefficients[np.concatenate(groups)], list(map(len, groups))
     chosen = (chosen / (np.abs(chosen).max() or 1)).astype(np.float32)

@@ -109,7 +109,7 @@ def _grid(frames: Frames, scale: int) -> tuple[int, int]:
 
 
 def smoothest(coefficients: Array) -> Array:
-    """Keep the patches with the least energy at the lowest frequencies of all channels."""
+    """Keep the patches with the least energy at the lowest frequencies."""
     energies = np.square(coefficients[..., FREQUENCIES <= 2]).sum(axis=(0, 2))
     order = np.argsort(energies, kind="stable")
     return coefficients[:, order[: max(int(_SMOOTH_SHARE * len(order)), 100)]]

@@ -59,8 +59,8 @@ def _most_white_noise(coefficients: Array) -> float:
 
     Such noise is in every patch and in every direction. So it can't exceed the energy
     at the high frequencies of the smoothest patches. Nor can it much exceed the least
-    eigenvalue of their second moment, divided by ``(1 - sqrt(d / n))**2`` (Marchenko and
-    Pastur, 1967). That limit is too unsteady to use unless ``n > 4 d``.
+    eigenvalue of their second moment, divided by ``(1 - sqrt(d / n))**2`` (Marchenko
+    and Pastur, 1967). That limit is too unsteady to use unless ``n > 4 d``.
     """
     energies = np.square(smoothest(coefficients[None])[0][:, FREQUENCIES > SIDE])
     chi2_median = 2 * gammaincinv(energies.shape[1] / 2, 0.5)
@@ -101,7 +101,7 @@ def _summarize_component(scales: Sequence[Array]) -> tuple[Array, Array, Array]:
 
     The finest scale stands in for any that are missing.
     """
-    scales = [*scales, *scales[:1] * (N_SCALES - len(scales))]
+    scales = [*scales, *[scales[0]] * (N_SCALES - len(scales))]
     logs, shapes = zip(*(summarize(x, _LEAST) for x in scales), strict=True)
     unit = mean_over_bands(logs[0][2])
     whitened = [summarize_whitened(x / np.exp(unit / 2)) for x in scales[:2]]
