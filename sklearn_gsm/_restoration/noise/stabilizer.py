@@ -17,6 +17,7 @@ from .model import final_slope
 # The bias is averaged in bins of the denoised value. A bin is this many standard
 # deviations of the noise wide, unless there would be too many.
 _BIN_WIDTH, _MAX_BINS = 0.1, 2000
+_MAX_SHARE = 2.0  # A pixel's share stops growing at this multiple of the mean noise.
 _MIN_RELATIVE_VARIANCE = 1e-6  # This floor keeps the transform's slope finite.
 
 
@@ -65,7 +66,8 @@ class Stabilizer:
         The bias is the mean of what the inverse adds to its own tangent, when a
         denoised value moves to the noisy one. Leaving the tangent out keeps the noise
         from coming back. Only its total is returned, in proportion to the variance, so
-        that the image keeps its sum.
+        that the image keeps its sum. A bright star's share is capped, or it would gain
+        many times its own noise from what the faint ones lose.
         """
         values, derivative = self.inverse(denoised)
         if len(self.intensity) == 1:
@@ -77,10 +79,8 @@ class Stabilizer:
         counts, sums = np.bincount(bins), np.bincount(bins, gaps.ravel())
         filled = np.flatnonzero(counts)
         values += np.interp(positions, filled, sums[filled] / counts[filled])
-        variances = derivative**2
-        return values + variances * (
-            np.sum(derivative * (noisy - denoised)) / variances.sum()
-        )
+        shares = derivative * np.minimum(derivative, _MAX_SHARE * derivative.mean())
+        return values + shares * np.sum(derivative * (noisy - denoised)) / shares.sum()
 
     def _piece(self, values: Array, points: Array) -> Array:
         """Return the description of the piece in which each value lies."""
