@@ -45,16 +45,15 @@ def anscombe_bm3d(noisy: np.ndarray, gain: float, intercept: float = 0) -> np.nd
 
 
 def cameras(data: Path) -> None:
-    print_header("Set", "Noisy", "Ours", "Least gain", "Wavelet")
+    print_header("Set", "Noisy", "Ours", "Least gain")
     for name in ("cc15", "polyu"):
         noisy, clean = read_pairs(data / name, "RGB")
-        ours, wavelet = BLIND.transform(noisy), GSMDenoiser(method="wavelet", n_jobs=2)
+        ours = BLIND.transform(noisy)
         figures = [
             psnr(noisy, clean),
             psnr(ours, clean),
             gains(ours, noisy, clean).min(),
         ]
-        figures.append(wavelet.score(noisy, clean, data_range=255))
         print_row(name, *(f"{figure:.2f}" for figure in figures))
 
 
