@@ -17,7 +17,7 @@ SCENES = {
     "sparse stars": ("points", 0.003, 0.75, False),
     "crowded stars": ("points", 0.12, 0.75, False),
     "beads": ("points", 0.03, 0.75, True),
-    "crowded beads": ("points", 0.12, 1.4, True),
+    "crowded beads": ("points", 0.12, 0.75, True),
     "filaments": ("filaments", 48),
     "membranes": ("membranes", 8),
     "print": ("printed", 8),
