@@ -20,7 +20,7 @@ from .inverse.fill import SmoothFill, fill_smoothly
 from .inverse.solver import Measurement, Solver
 from .inverse.tolerance import tolerance_for
 from .noise.estimate import estimate_noise, mean_variances
-from .noise.hot_pixels import repair_hot_pixels
+from .noise.hot_pixels import repair_channels
 from .noise.model import NoiseModel
 from .noise.sample import SIDE, channel_extremes
 from .noise.wild import drop_wild, replace_wild
@@ -128,11 +128,13 @@ class ImageRestorer(NamedTuple):
         extremes, n_hot = channel_extremes(planes), 0
         for frame, model in zip(planes, _by_frame(noise, planes), strict=True):
             steps = Standardization.for_noise(model, extremes)
-            is_hot = np.zeros(frame[0].shape, bool)
-            for c, stabilizer in zip(steps.channels, steps.stabilizers, strict=True):
-                stabilized = stabilizer.forward(fill_smoothly(frame[c]).astype(float))
-                is_hot |= repair_hot_pixels(stabilized, is_blurred)
-            n_hot += int(is_hot.sum())
+            pairs = zip(steps.channels, steps.stabilizers, strict=True)
+            stable = [
+                s.forward(fill_smoothly(frame[c]).astype(float)) for c, s in pairs
+            ]
+            n_hot += int(
+                repair_channels(np.array(stable), is_blurred).any(axis=0).sum()
+            )
         return n_hot
 
     def estimate_noise(self, frames: Sequence[Frame], name: str) -> NoiseModel:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from .._utils.types import Array
 from .channels import choose_components
 from .noise.clipping import declip
-from .noise.hot_pixels import repair_hot_pixels
+from .noise.hot_pixels import repair_channels
 from .noise.model import NoiseModel
 from .noise.sample import SIDE
 from .noise.stabilizer import Stabilizer
@@ -120,12 +120,12 @@ class Standardization(NamedTuple):
         typical = [np.median(channel[::4, ::4]) for channel in frames[0]]
         centers = [s.forward(x) for s, x in zip(self.stabilizers, typical, strict=True)]
         tile = np.empty((len(frames), len(centers), *frames[0][0].shape), np.float32)
-        is_hot = np.zeros(tile.shape, bool)
         for t, c in np.ndindex(tile.shape[:2]):
             values = frames[t][c].astype(float)
             tile[t, c] = self.stabilizers[c].forward(values) - centers[c]
-            if self.has_hot_pixels or self.is_blurred:
-                is_hot[t, c] = repair_hot_pixels(tile[t, c], self.is_blurred)
+        is_hot = np.zeros(tile.shape, bool)
+        if self.has_hot_pixels or self.is_blurred:
+            is_hot = np.array([repair_channels(x, self.is_blurred) for x in tile])
 
         grey = [
             1 / s.inverse(x)[1] for s, x in zip(self.stabilizers, centers, strict=True)

@@ -26,6 +26,22 @@ _DOWN, _ACROSS = np.indices((5, 5)).reshape(2, -1)
 _SQUARED_DISTANCES = (_DOWN - 2) ** 2 + (_ACROSS - 2) ** 2
 
 
+def repair_channels(channels: Array, is_blurred: bool) -> Array:
+    """Apply ``repair_hot_pixels`` to the channels of one picture, along the first axis.
+
+    A pixel that stands out in another channel too, but isn't faulty there, is a small
+    object. It is left as it was, since repairing some of its channels would colour it.
+    """
+    before = channels.copy()
+    is_faulty = np.array([repair_hot_pixels(x, is_blurred) for x in channels])
+    for y, x in np.argwhere(is_faulty.any(axis=0) & ~is_faulty.all(axis=0)):
+        around = before[:, max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2]
+        excess = before[:, y, x] - np.median(around, axis=(1, 2))
+        if (np.abs(excess[~is_faulty[:, y, x]]) > _MIN_GAP).any():
+            channels[:, y, x], is_faulty[:, y, x] = before[:, y, x], False
+    return is_faulty
+
+
 def repair_hot_pixels(channel: Array, is_blurred: bool = False) -> Array:
     """Give faulty pixels their neighbours' median in place, and return their mask.
 

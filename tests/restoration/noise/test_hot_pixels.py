@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from sklearn_gsm import GSMDenoiser
-from sklearn_gsm._restoration.noise.hot_pixels import repair_hot_pixels
+from sklearn_gsm._restoration.noise.hot_pixels import repair_channels, repair_hot_pixels
 
 
 @pytest.mark.parametrize("hot", [1800, 65535])
@@ -32,3 +32,13 @@ def test_stars_are_not_faulty(rng, width, peak):
 def test_noise_and_fine_detail_are_not_faulty(photos, rng):
     assert not repair_hot_pixels(rng.normal(size=(500, 500))).any()
     assert repair_hot_pixels(rng.normal(photos[2] / 5)).mean() < 1e-4
+
+
+def test_a_white_speck_is_not_repaired_in_only_some_channels(rng):
+    channels = rng.normal(size=(3, 40, 40))
+    channels[:, 10, 10] += 30
+    channels[1, 9:12:2, 10] += 10  # In this channel, the speck is no lone pixel.
+    channels[0, 30, 30] += 30
+    repaired = channels.copy()
+    assert np.argwhere(repair_channels(repaired, False)).tolist() == [[0, 30, 30]]
+    assert np.argwhere(repaired != channels).tolist() == [[0, 30, 30]]
