@@ -65,7 +65,9 @@ class TableEstimator(AllowsMissingMixin, BaseEstimator):
         self._is_empty = np.isnan(rows[weights > 0]).all(axis=0)
         if self._is_empty.all():
             check_observed(self, rows, weights)
-        return np.where(self._is_empty, 0, rows), weights
+        if self._is_empty.any():
+            rows = np.where(self._is_empty, 0, rows)
+        return rows, weights
 
     def _read_rows(self, X: ArrayLike, rare: float = 0) -> Array:
         """Return floats. ``rare`` is as in ``Schema.encode``."""

@@ -14,11 +14,11 @@ from .mixtures.em import Method
 from .mixtures.ensemble import N_FOLDS, Ensembles
 from .mixtures.student import StudentMixture
 from .schema import Schema
-from .table import Table
+from .table import Table, sample_rows
 
 # Far more than ever helps. It only keeps a mistyped number from filling the memory.
 _MAX_ESTIMATORS = 1024
-# This many rows give a column's CDF to about 0.005.
+# A fitted estimator keeps this many of its training rows at most, for its density.
 _ROWS_FOR_DENSITY = 10_000
 
 
@@ -69,8 +69,6 @@ class BasePredictor(TableEstimator):
         """Keep the fit, and a sample of the rows for ``density_``."""
         self._members, self._coordinates = members, coordinates
         self.n_components_ = max(len(member.weights) for member in members)
-        chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS_FOR_DENSITY]
-        # A column that is nearly always missing may have no value among those.
-        chosen = np.union1d(chosen, np.isnan(rows).argmin(axis=0))
+        chosen = sample_rows(rows, _ROWS_FOR_DENSITY, np.random.default_rng(0))
         self._sample = schema, rows[chosen], weights[chosen]
         self.__dict__.pop("density_", None)

@@ -67,6 +67,11 @@ def merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     return X, weights / weights.mean()
 
 
+def sample_rows(X: Array, size: int, rng: np.random.Generator) -> Array:
+    """Choose about ``size`` random rows, among which every column has a value."""
+    return np.union1d(rng.permutation(len(X))[:size], np.isnan(X).argmin(axis=0))
+
+
 def hide_values(X: Array, rate: float | Array, rng: np.random.Generator) -> Array:
     """Copy ``X`` with NaN for random observed values, at least one in each row."""
     levels = np.where(np.isnan(X), np.inf, rng.random(X.shape))

@@ -135,7 +135,7 @@ class CopulaFitter:
                 break
             best = stronger
         size = best.best_size(lambda size: -score(best, size))
-        moved = rows.toward_middles(_TOWARD_MIDDLE).table(_short_scores)
+        moved = rows.toward_middles(_TOWARD_MIDDLE).table(_fixed_map)
         best = max(best, replace(best, table=moved), key=lambda each: score(each, size))
         if score(best, size) <= of_single + _LEAST_GAIN:
             return single
@@ -156,7 +156,7 @@ class CopulaFitter:
         method = self._method(_WEAK, _N_ITER, _DF_OF_ENSEMBLE)
         n_held_out = min(len(rows.weights) // N_FOLDS, _MAX_COMPARED_ROWS)
         options = draw_seed(self.rng), self.n_jobs, self.verbose, n_held_out
-        return Ensembles(rows.table(_short_scores), method, _N_MEMBERS, *options)
+        return Ensembles(rows.table(_fixed_map), method, _N_MEMBERS, *options)
 
     def _refit(
         self, copula: StudentCopula, rows: Rows, n_iter: int = _N_ITER
@@ -209,7 +209,7 @@ def _with_best_df(copula: StudentCopula, rows: Rows) -> StudentCopula:
     return best
 
 
-def _short_scores(logits: Array) -> Array:
+def _fixed_map(logits: Array) -> Array:
     """Average the normal scores and the standardized levels themselves.
 
     Normal scores alone stretch the ends of a bounded column, and bend its relations.

@@ -16,6 +16,7 @@ import numpy as np
 from ..._utils.types import Array
 from ..links import LinearLink
 from ..mixtures.ensemble import N_FOLDS, Ensembles
+from ..table import sample_rows
 from .means import FAR, predict_hidden
 
 # The values of a row are hidden in this many turns, or one at a time if they are fewer.
@@ -111,10 +112,8 @@ def fit_matchings(
 
     ``X`` and ``weights`` are the same rows before they were standardized.
     """
-    rng, (n, d) = np.random.default_rng(ensembles.seed), X.shape
-    rows = rng.permutation(n)[:_MAX_ROWS]
-    # A column that is nearly always missing may have none of its values among those.
-    rows = np.union1d(rows, np.isnan(ensembles.table.X).argmin(axis=0))
+    rng, d = np.random.default_rng(ensembles.seed), X.shape[1]
+    rows = sample_rows(ensembles.table.X, _MAX_ROWS, rng)
     table, folds = ensembles.table.X[rows], ensembles.folds[rows]
     turns = rng.permuted(np.tile(np.arange(d) % _N_TURNS, (len(rows), 1)), axis=1)
     members, generator = ensembles.members(size), np.random.RandomState(ensembles.seed)

@@ -88,13 +88,15 @@ class Ensembles:
 
         A search upward could stop before it sees structure that needs many components.
         """
-        if self.sizes == [1]:
-            return 1
-        losses: dict[int, float] = {}
-        for size in self.sizes:
-            if size == 1 or list(losses.values()) == sorted(losses.values())[::-1]:
-                losses[size] = loss(size)
-        return min(reversed(losses), key=losses.__getitem__)
+        best, *smaller = self.sizes
+        if not smaller:
+            return best
+        least = loss(best)
+        for size in smaller:
+            if (found := loss(size)) > least:
+                return 1 if size > 1 and loss(1) <= least else best
+            best, least = size, found
+        return best
 
     def members(
         self, size: int, which: Iterable[int] | None = None
@@ -158,7 +160,8 @@ class Ensembles:
         method = self.method._replace(n_iter=_N_ITERATIONS_OF_START)
         standard = StudentMixture.standard(self.table.X.shape[1])
         table = self.table
-        start = run_em(standard, Table(*table[:4]), method).mixture
+        without_cells = Table(table.X, table.weights, table.resolutions)
+        start = run_em(standard, without_cells, method).mixture
         X = mean_of_members([start], table.X)
         weights = table.weights * (start.row_weights(X) if method.is_robust else 1)
         return start, table._replace(X=X, weights=weights)

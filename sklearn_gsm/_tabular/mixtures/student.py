@@ -117,7 +117,7 @@ class StudentMixture:
 
 def mean_of_members(members: Sequence[StudentMixture], X: Array) -> Array:
     """Replace each missing value by the average of the members' conditional means."""
-    size = max((len(member.weights) for member in members), default=1)
+    size = max(len(member.weights) for member in members)
     filled, groups = np.nan_to_num(X), incomplete_groups(X, size)
     for member in members:
         for part, posterior in member.condition(X, groups):
