@@ -1,6 +1,6 @@
 """``GSMCopula``, the estimator that joins the margins and their dependence."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
@@ -215,7 +215,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         """
         rows = self._read_rows(X, rare=np.inf)
         scores = np.empty(len(rows))
-        fill_blocks(scores, lambda block: self._e_step(block)[0], rows, self.n_jobs)
+        self._fill(scores, lambda block: self._e_step(block)[0], rows)
         return scores + self.marginals_._sum_columns(self.marginals_._log_density, rows)
 
     @per_row
@@ -234,7 +234,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         """
         rows = self._read_rows(X)
         out = np.empty((len(rows), self.n_components_))
-        return fill_blocks(out, lambda X: self._e_step(X)[1].T, rows, self.n_jobs)
+        return self._fill(out, lambda X: self._e_step(X)[1].T, rows)
 
     @per_row
     def predict(self, X: ArrayLike) -> Array:
@@ -282,7 +282,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
             return terms.transpose(2, 0, 1)
 
         terms = empty_terms(len(rows), self.n_components_)
-        fill_blocks(terms, predict, rows, self.n_jobs)
+        self._fill(terms, predict, rows)
         [knots] = self._copula.marginal(np.array([j])).to_latent(_LOGITS[None])
         link = QuantileLink(knots, _LOGITS, self.marginals_._margins[j], self._n_rows)
         distribution = LinkedDistribution(terms, link, self.n_jobs)
@@ -343,6 +343,12 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
                 if not np.isfinite(row[j]):
                     raise ValueError(f"Column {name!r} can't have the value {value!r}.")
         return row
+
+    def _fill(
+        self, out: Array, function: Callable[[Array], Array], rows: Array
+    ) -> Array:
+        """Work in blocks that are short enough for an array over all components."""
+        return fill_blocks(out, function, rows, self.n_jobs, self.n_components_)
 
     def _e_step(self, rows: Array) -> tuple[Array, Array]:
         """Return the copula's log-density at the rows, and the responsibilities."""
