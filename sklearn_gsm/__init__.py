@@ -27,10 +27,10 @@ from ._restoration.denoiser import GSMDenoiser
 from ._restoration.noise.model import NoiseModel
 from ._restoration.patch.prior import PatchPrior
 from ._tabular.copula.estimator import GSMCopula
-from ._tabular.imputation.imputer import GSMImputer
+from ._tabular.imputer import GSMImputer
 from ._tabular.outliers.detector import GSMOutlierDetector
 from ._tabular.predictive import CategoricalDistribution
-from ._tabular.regression.regressor import GSMRegressor
+from ._tabular.regressor import GSMRegressor
 from ._wavelets.context import Context
 from ._wavelets.locations import RowLocations
 from ._wavelets.neighborhoods import WaveletNeighborhoods

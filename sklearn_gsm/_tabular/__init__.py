@@ -1,11 +1,14 @@
 """Estimators for tables as they come, which choose their own size.
 
-All four read a table alike, and fit many small Student mixtures to it by one EM.
+The estimators are in ``regressor``, ``imputer``, ``copula`` and ``outliers``. All four
+read a table alike, and fit many small Student mixtures to it by one EM. A row passes
+through these files in turn.
 
-- ``base`` and ``schema``: a DataFrame's columns as floats, and back. Read them first.
-- ``table`` and ``coordinates``: the training rows, and the scale of each column.
-- ``mixtures``: the EM, and the ensembles that it fits.
-- ``copula``, ``regression``, ``imputation`` and ``outliers``: one estimator each.
-  ``predictor`` has what the regressor and the imputer share.
-- ``links`` and ``predictive``: a predicted distribution on a column's own support.
+- ``base`` and ``schema``: a DataFrame's columns as floats, and back.
+- ``table``: the merged training rows, and the coordinates of each column.
+- ``ensemble``: many mixtures, each fitted without some of the rows.
+- ``em`` and ``mixture``: the fit of one mixture, and what it says of missing values.
+- ``calibration`` and ``matching``: what held-out rows correct in the regressor's
+  distributions, and in the imputer's draws. ``predictor`` has what those two share.
+- ``predictive``: a predicted distribution on a column's own support.
 """

@@ -17,8 +17,9 @@ from .._utils.validation import (
 )
 from .schema import Schema
 
-# Far more than ever helps. It only keeps a mistyped number from filling the memory.
-_MAX_COMPONENTS = 1024
+# Far more components or members than ever help. It only keeps a mistyped number from
+# filling the memory.
+MAX_COUNT = 1024
 # The time of a fit grows with the cube of the number of columns.
 _MAX_COLUMNS = 2000
 
@@ -26,7 +27,7 @@ _MAX_COLUMNS = 2000
 def check_n_components(n_components: int | str) -> int | None:
     """Return the number of components, or None for ``"auto"``."""
     if not isinstance(n_components, str):
-        check_count(n_components, "n_components", 1, _MAX_COMPONENTS)
+        check_count(n_components, "n_components", 1, MAX_COUNT)
         return n_components
     if n_components != "auto":
         raise ValueError(

@@ -6,20 +6,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.types import Array, RandomStateLike
-from .._utils.validation import check_common_parameters, check_count
-from .base import TableEstimator, check_n_components
-from .coordinates import Coordinates
+from .._utils.validation import check_common_parameters, check_count, draw_seed
+from .base import MAX_COUNT, TableEstimator, check_n_components
 from .copula.estimator import GSMCopula
-from .mixtures.em import Method
-from .mixtures.ensemble import N_FOLDS, Ensembles
+from .em import Method
+from .ensemble import N_FOLDS, Ensembles
 from .mixtures.student import StudentMixture
 from .schema import Schema
-from .table import Table, sample_rows
-
-# Far more than ever helps. It only keeps a mistyped number from filling the memory.
-_MAX_ESTIMATORS = 1024
-# A fitted estimator keeps this many of its training rows at most, for its density.
-_ROWS_FOR_DENSITY = 10_000
+from .table import Coordinates, Table, sample_rows
 
 
 class BasePredictor(TableEstimator):
@@ -51,10 +45,11 @@ class BasePredictor(TableEstimator):
     def _check_parameters(self) -> int | None:
         """Return the number of components, or None if it is to be chosen."""
         check_common_parameters(self)
-        check_count(self.n_estimators, "n_estimators", N_FOLDS, _MAX_ESTIMATORS)
+        check_count(self.n_estimators, "n_estimators", N_FOLDS, MAX_COUNT)
         return check_n_components(self.n_components)
 
-    def _ensembles(self, table: Table, method: Method, seed: int) -> Ensembles:
+    def _ensembles(self, table: Table, method: Method) -> Ensembles:
+        seed = draw_seed(self.random_state)
         options = self.n_estimators, seed, self.n_jobs, self.verbose
         return Ensembles(table, method, *options)
 
@@ -69,6 +64,6 @@ class BasePredictor(TableEstimator):
         """Keep the fit, and a sample of the rows for ``density_``."""
         self._members, self._coordinates = members, coordinates
         self.n_components_ = max(len(member.weights) for member in members)
-        chosen = sample_rows(rows, _ROWS_FOR_DENSITY, np.random.default_rng(0))
+        chosen = sample_rows(rows, np.random.default_rng(0))
         self._sample = schema, rows[chosen], weights[chosen]
         self.__dict__.pop("density_", None)

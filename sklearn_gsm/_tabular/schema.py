@@ -7,7 +7,7 @@ become the codes 0, 1, 2 and so on, in an order that puts similar levels side by
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
@@ -27,7 +27,7 @@ _FEW_LEVELS = 10
 _LEVELS_COMPARED = 30
 # A new level can get this multiple of the number of levels as its code.
 _CODE_OF_NEW_LEVEL = 10
-_SECOND = np.timedelta64(1, "s")
+SECOND = np.timedelta64(1, "s")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +67,15 @@ class Times:
     example: Series
 
     def encode(self, column: Series, rare: float) -> Array:
-        origin = np.zeros((), _as_times(self.example).dtype)
         if column.is_null().all():
             return np.full(len(column), np.nan)
         if not isinstance(_kind_of(column), Times):
             raise ValueError(f"Column {column.name!r} must hold times, as in fit.")
-        return (_as_times(column) - origin) / _SECOND
+        return np.asarray(times_as_numbers(_times_of(column), SECOND))
 
     def decode(self, x: Array) -> Series:
-        dtype = _as_times(self.example).dtype
-        unit = float(np.diff(np.arange(2).view(dtype))[0] / _SECOND)
+        dtype = _times_of(self.example).dtype
+        unit = float(unit_of(dtype) / SECOND)
         # Whole seconds are converted apart from the rest, so that they stay exact.
         seconds = np.floor(x) if unit < 1 else np.zeros(len(x))
         limit = 2.0**62 * min(unit, 1)
@@ -153,9 +152,8 @@ class Schema:
         name: Any = str(getattr(y, "name", None) or "y")
         while name in self.names:
             name = f"{name}_"
-        if isinstance(
-            last := max(self.names), int
-        ):  # scikit-learn refuses mixed names.
+        # scikit-learn refuses names of mixed types.
+        if isinstance(last := max(self.names), int):
             name = last + 1
         backend = self.kinds[0].example.implementation
         column = Numbers(nw.new_series(name, [0.0], backend=backend))
@@ -271,6 +269,29 @@ def as_frame(X: ArrayLike) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def as_times(values: ArrayLike) -> ArrayLike:
+    """Return NumPy's dates in UTC, or its durations. Other values stay as they are."""
+    if (array := np.asarray(values)).dtype.kind in "mM":
+        return array
+    times = list(map(_naive_time, array.flat)) if array.dtype == object else []
+    if all(time is None for time in times):
+        return values
+    is_duration = any(isinstance(time, timedelta) for time in times)
+    return np.array(times, "m8" if is_duration else "M8").reshape(array.shape)
+
+
+def times_as_numbers(values: ArrayLike, unit: np.timedelta64) -> ArrayLike:
+    """Count durations, or dates since 1970, in this unit. Other values stay."""
+    if (times := np.asarray(as_times(values))).dtype.kind not in "mM":
+        return values
+    return (times - np.zeros((), times.dtype)) / unit
+
+
+def unit_of(dtype: np.dtype) -> np.timedelta64:
+    """Return the unit of a type of dates or durations, and a second for any other."""
+    return np.diff(np.arange(2).view(dtype))[0] if dtype.kind in "mM" else SECOND
+
+
 def _kind_of(column: Series) -> Kind:
     """Read a column's type, or for pandas' objects the types of its values."""
     observed = column.drop_nulls()
@@ -308,16 +329,19 @@ def _as_objects(column: Series) -> tuple[Array, Array]:
     return values, np.asarray(column.is_null().to_numpy(), bool)
 
 
-def _as_times(column: Series) -> Array:
-    """Return NumPy's dates or durations, in UTC if the column has a time zone."""
+def _naive_time(value: object) -> date | timedelta | None:
+    """Return a duration, a date without a time zone, or None for any other value."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None)
+    # pandas' NaT is a date that differs from itself.
+    return value if isinstance(value, date | timedelta) and value == value else None
+
+
+def _times_of(column: Series) -> Array:
+    """Return a column's values as ``as_times`` does."""
     if getattr(column.dtype, "time_zone", None):
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if column.dtype.is_temporal():
-        return column.to_numpy()
-    values, is_null = _as_objects(column)
-    is_duration = any(isinstance(value, timedelta) for value in values)
-    values[is_null] = None
-    return values.astype("m8" if is_duration else "M8")
+    return np.asarray(as_times(column.to_numpy()))
 
 
 def _like(example: Series, values: ArrayLike) -> Series:

@@ -1,12 +1,22 @@
-"""The training rows of a table, merged and weighted, in the coordinates of a model."""
+"""The training rows of a table: merged, weighted, and in the coordinates of a model.
 
-from typing import NamedTuple
+There are two systems of coordinates. Linear ones keep a linear relation exact. Normal
+scores, which are the standard normal quantiles at each column's ranks, suit skewed,
+bounded and zero-inflated columns, and draw in any remote value.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, ndtri
 
+from .._stats.columns import Column
 from .._utils.types import Array
 
+# This many rows give a CDF to about 0.005, and more would hardly change a fit.
+ENOUGH_ROWS = 10_000
 # Rows repeat by chance if the distinct ones fill this much of the grid of their values.
 _FILLED_GRID = 0.1
 # Rows that repeat by chance are split into about this many copies in all, at most.
@@ -15,6 +25,13 @@ _MAX_COPIES = 20_000
 _HEAVY_ROW = 10
 # Lighter rows than this are thinned out, and those that stay get this weight.
 _LIGHT_ROW = 0.5
+# The width that an atom is given, relative to its column's scale.
+_ATOM_WIDTH = 0.01
+# Standardized values are clipped here, so that their fourth powers are finite.
+_MAX_VALUE = 1e50
+# Scores are interpolated between knots this far apart. Closer ones would follow the
+# noise of the ranks.
+_KNOT_SPACING = 0.5
 
 
 class Table(NamedTuple):
@@ -33,6 +50,56 @@ class Table(NamedTuple):
     def subset(self, rows: Array) -> "Table":
         cells = self.cells[:, rows] if self.cells.size else self.cells
         return self._replace(X=self.X[rows], weights=self.weights[rows], cells=cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The map from rows to the columns that are modelled, at the positions ``kept``.
+
+    For normal scores, ``knots`` has some values of each of those with their scores.
+    ``resolutions`` are the widths below which the mapped values say nothing.
+    """
+
+    kept: Array
+    centers: Array
+    scales: Array
+    resolutions: Array
+    knots: Sequence[Array] = ()
+
+    @classmethod
+    def linear(cls, columns: Sequence[Column], kept: Array) -> Self:
+        """Shift and scale each column."""
+        centers, scales, steps, has_atoms = np.reshape(
+            [(c.center, c.scale, c.step, bool(c.atoms)) for c in columns], (-1, 4)
+        )[kept].T
+        resolutions = np.maximum(steps / scales, _ATOM_WIDTH * has_atoms)
+        return cls(kept, centers, scales, resolutions)
+
+    def as_scores(self, columns: Sequence[Column]) -> Self:
+        """Return the normal scores of the same columns."""
+        knots, resolutions = [], np.zeros(len(self.kept))
+        for i, column in enumerate(columns[j] for j in self.kept):
+            counts = column.counts
+            scores = ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
+            is_knot = np.diff(np.floor(scores / _KNOT_SPACING), prepend=-np.inf) > 0
+            is_knot[-1] = True
+            knots.append(np.array([column.values, scores])[:, is_knot])
+            if self.resolutions[i] and not column.is_constant:
+                resolutions[i] = max(np.median(np.diff(scores)), _ATOM_WIDTH)
+        return replace(self, knots=knots, resolutions=resolutions)
+
+    def __call__(self, X: Array) -> Array:
+        """Map rows. Normal scores are constant beyond the training values."""
+        if self.knots:
+            pairs = zip(self.kept, self.knots, strict=True)
+            return np.column_stack([np.interp(X[:, j], *knots) for j, knots in pairs])
+        with np.errstate(over="ignore"):
+            standardized = (X[:, self.kept] - self.centers) / self.scales
+        return np.clip(standardized, -_MAX_VALUE, _MAX_VALUE, out=standardized)
+
+    def table(self, X: Array, weights: Array, has_target: bool = False) -> Table:
+        """Map the training rows."""
+        return Table(self(X), weights, self.resolutions, has_target)
 
 
 def merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
@@ -67,9 +134,10 @@ def merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     return X, weights / weights.mean()
 
 
-def sample_rows(X: Array, size: int, rng: np.random.Generator) -> Array:
-    """Choose about ``size`` random rows, among which every column has a value."""
-    return np.union1d(rng.permutation(len(X))[:size], np.isnan(X).argmin(axis=0))
+def sample_rows(X: Array, rng: np.random.Generator) -> Array:
+    """Choose enough random rows, among which every column has a value."""
+    chosen = rng.permutation(len(X))[:ENOUGH_ROWS]
+    return np.union1d(chosen, np.isnan(X).argmin(axis=0))
 
 
 def hide_values(X: Array, rate: float | Array, rng: np.random.Generator) -> Array:

@@ -83,6 +83,39 @@ def test_the_density_is_that_of_the_cdf(table, predict):
     assert_allclose(found.pdf(y) * step, masses, rtol=0.01)
 
 
+def test_a_rating_has_the_moments_of_its_probabilities(rng):
+    x = rng.normal(size=(1000, 1))
+    y = np.clip(np.round(3 + x[:, 0] + 0.4 * rng.normal(size=1000)), 1, 5)
+    model = GSMRegressor(n_estimators=4, random_state=0).fit(x, y)
+    rows, values = [[-4], [-2], [0.3], [np.nan]], np.c_[-1:8]
+    found = model.predict_distribution(rows)
+    masses = found.pdf(values)
+    assert_allclose(masses[2:7].sum(axis=0), 1, atol=1e-3)
+    assert masses[[0, 1, 7, 8]].max() < 1e-3
+    mean = (masses * values)[2:7].sum(axis=0)
+    assert_allclose([found.mean(), model.predict(rows)], [mean, mean], atol=0.005)
+    variance = (masses * (values - mean) ** 2)[2:7].sum(axis=0)
+    assert_allclose(found.var(), variance, atol=0.005)
+
+
+@pytest.mark.parametrize("kind", [GSMRegressor, GSMCopula])
+def test_a_distribution_of_dates_takes_dates_of_any_type(rng, kind):
+    x = rng.normal(size=400)
+    days = np.round(50 * x + 10 * rng.normal(size=400)).astype("m8[D]")
+    frame = pd.DataFrame({"x": x, "day": np.datetime64("2020-06-01T00:00:00") + days})
+    model, row = kind(1, random_state=0), frame[:1].assign(x=0)
+    if kind is GSMCopula:
+        found = model.fit(frame).predict_distribution(row, "day")
+    else:
+        found = model.fit(frame[["x"]], frame.day).predict_distribution(row[["x"]])
+    day = pd.Timestamp("2020-06-11", tz="UTC")
+    expected = found.cdf(day.timestamp())
+    assert expected == pytest.approx(stats.norm.cdf(10.5, 0, 10), abs=0.06)
+    for same in day.date(), day.tz_convert("Asia/Tokyo"), np.datetime64("2020-06-11"):
+        assert found.cdf(same) == expected
+    assert_array_equal(found.cdf(pd.Series([day, pd.NaT])), [*expected, np.nan])
+
+
 def test_a_gaussian_copula_has_its_closed_form(rng):
     scores = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 5000)
     model = GSMCopula(1, random_state=0).fit(np.exp(scores))

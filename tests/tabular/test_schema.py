@@ -91,11 +91,18 @@ def test_imputations_keep_the_types_and_the_observed_values(library):
             assert filled.index.equals(frame.index)
 
 
-def results(kind, frame, new):
+def fit(kind, frame):
+    """Return the main method of an estimator that is fitted to the frame."""
     model = kind(random_state=0).fit(frame, SIZE)
     if kind is GSMImputer:
-        return model.transform(new)["size"].to_numpy()
-    return model.predict(new) if kind is GSMRegressor else model.score_samples(new)
+        return lambda new: model.transform(new)["size"].to_numpy()
+    return model.predict if kind is GSMRegressor else model.score_samples
+
+
+@pytest.fixture(scope="module", params=ESTIMATORS)
+def fitted(request):
+    frame = make_frame(pd)[["size", "zip", "price"]]
+    return request.param, frame, fit(request.param, frame)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -105,36 +112,34 @@ def test_neither_the_library_nor_the_names_and_order_of_levels_matter(kind):
         zip=frame.zip.str[::-1],
         level=frame.level.cat.reorder_categories(frame.level.cat.categories[::-1]),
     )
-    expected = results(kind, frame, frame)
-    assert_allclose(results(kind, renamed, renamed), expected)
-    assert_allclose(results(kind, other, other), expected, atol=1e-6)
+    expected = fit(kind, frame)(frame)
+    assert_allclose(fit(kind, renamed)(renamed), expected)
+    assert_allclose(fit(kind, other)(other), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
-def test_a_new_level_is_missing_in_a_prediction_and_unlikely_in_a_score(kind):
-    frame = make_frame(pd)[["size", "zip", "price"]]
+def test_a_new_level_is_missing_in_a_prediction_and_unlikely_in_a_score(fitted):
+    kind, frame, results = fitted
     rows = frame[:3].assign(size=np.nan) if kind is GSMImputer else frame[:3]
-    new, missing = (results(kind, frame, rows.assign(zip=z)) for z in ("00000", None))
+    new, missing = (results(rows.assign(zip=z)) for z in ("00000", None))
     if kind in (GSMImputer, GSMRegressor):
         assert_array_equal(new, missing)
     else:
         assert np.isfinite(new).all()
-        assert new.max() < results(kind, frame, frame).min()
+        assert new.max() < results(frame).min()
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
-def test_what_cannot_be_modelled_is_refused_with_its_cause(kind):
-    frame = make_frame(pd)[["size", "zip"]]
+def test_what_cannot_be_modelled_is_refused_with_its_cause(fitted):
+    kind, frame, results = fitted
     with pytest.raises(ValueError, match=r"'name'.*identifiers"):
         kind().fit(frame.assign(name=[f"row {i}" for i in range(N)]), SIZE)
     with pytest.raises(ValueError, match="at most 2,000 columns"):
         kind().fit(np.zeros((50, 30_000)), SIZE[:50])
     with pytest.raises(ValueError, match="Pass a DataFrame"):
-        results(kind, frame, frame.to_numpy())
+        results(frame.to_numpy())
     with pytest.raises(ValueError, match="feature names"):
-        results(kind, frame, frame[["zip", "size"]])
+        results(frame[["zip", "size", "price"]])
     with pytest.raises(ValueError, match="'size' must hold numbers"):
-        results(kind, frame, frame.assign(size="large"))
+        results(frame.assign(size="large"))
 
 
 def test_a_missing_date_is_missing_even_if_all_columns_are_dates():
@@ -163,7 +168,7 @@ def test_nullable_numbers_are_imputed_as_frames():
 def test_columns_with_numbers_for_names_cannot_be_swapped():
     frame = make_frame(pd)[["size", "zip"]].set_axis([0, 1], axis=1)
     with pytest.raises(ValueError, match="feature names"):
-        results(GSMRegressor, frame, frame[[1, 0]])
+        fit(GSMRegressor, frame)(frame[[1, 0]])
 
 
 @pytest.mark.parametrize(("fitted", "given"), [(pd, pl), (pl, pd)])

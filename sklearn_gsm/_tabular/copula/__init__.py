@@ -9,5 +9,6 @@ sees each row as a rectangle. Read ``levels`` first, and ``estimator`` last.
   ``reweighting`` of its network. ``marginals`` has the estimator of all columns.
 - ``latent``: the mixture, and the map between its own columns and their levels.
 - ``rectangles``: the probability of a rectangle under a Student distribution.
+- ``density``: the copula's density at rows, from the components that matter to each.
 - ``fit``: the latent values to which mixtures are fitted, and the choice among those.
 """

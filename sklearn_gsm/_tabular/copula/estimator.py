@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._gsm.conditioning.distribution import ConditionalDistribution
 from ..._stats.criteria import InformationCriteriaMixin
-from ..._stats.logspace import normalize_log_joint
 from ..._utils.estimators import unfitted_on_error
+from ..._utils.frames import Header
 from ..._utils.lazy import per_row
 from ..._utils.parallel import fill_blocks, map_threads, row_blocks
 from ..._utils.partitions import on_sample
@@ -23,9 +23,14 @@ from ..._utils.validation import (
     sampling_random_state,
 )
 from ..base import TableEstimator, check_n_components
-from ..links import QuantileLink
-from ..predictive import CategoricalDistribution, LinkedDistribution, empty_terms
+from ..predictive import (
+    CategoricalDistribution,
+    LinkedDistribution,
+    QuantileLink,
+    empty_terms,
+)
 from ..table import merge_rows
+from .density import CopulaDensity
 from .fit import CopulaFitter
 from .levels import MAX_LOGIT
 from .marginals import CopulaMarginals
@@ -64,10 +69,10 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     Parameters
     ----------
     n_components : "auto" or int, default="auto"
-        The most components that one mixture may have. With 1, this is the Student
-        copula. ``"auto"`` takes that, or the average of six mixtures of up to 85
-        components each, by the likelihood of held-out rows. The time to score a row
-        grows with the number of components.
+        The number of components of the mixture, up to 1,024. With 1, this is the
+        Student copula. ``"auto"`` takes that, or the average of six mixtures of up to
+        85 components each, by the likelihood of held-out rows. Such an average is again
+        one mixture, whose components overlap.
     max_samples : int or None, default=50_000
         The mixture is fitted to at most this many distinct rows, which are drawn at
         random. The margins are fitted to all rows.
@@ -82,13 +87,12 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     ----------
     marginals_ : MonotoneCDFDensity
         The distributions of the columns' observed values, with ``cdf``, ``ppf``,
-        ``logpdf``, ``transform`` and ``steps_``.
-        Each is cut off at its column's bounds, and mixed with the
-        frequencies of the training values as far as that predicts better. Values are
-        spread over their cells, so the probability of at most ``x`` is the ``cdf`` at
-        ``x + step / 2``.
+        ``logpdf``, ``transform`` and ``steps_``. Each is cut off at its column's
+        bounds, and mixed with the frequencies of the training values as far as that
+        predicts better. Values are spread over their cells, so the probability of at
+        most ``x`` is the ``cdf`` at ``x + step / 2``.
     n_components_ : int
-        The number of components, of all the mixtures together.
+        The number of components.
     weights_ : ndarray of shape (n_components,)
         The mixing proportions.
     locations_ : ndarray of shape (n_components, n_features)
@@ -177,6 +181,27 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         size = check_n_components(self.n_components)
         return self._fit(*merge_rows(*self._read_training_rows(X, sample_weight)), size)
 
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Fit the model, and assign each row to its most probable component.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The number of times that each row counts in the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The index of the component.
+        """
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
     def _fit(self, rows: Array, weights: Array, size: int | None) -> Self:
         """Fit rows that have been read and merged."""
         self.marginals_ = CopulaMarginals(
@@ -184,12 +209,14 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         )._fit(rows, weights)
         for name in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
             setattr(self.marginals_, name, getattr(self, name))
+        self.marginals_._header = Header.of(self._schema.decode(rows[:0]))
 
         rng = np.random.RandomState(draw_seed(self.random_state))
         chosen = rng.permutation(len(rows))[: self.max_samples]
         levels = self.marginals_._levels(rows[chosen])
         fitter = CopulaFitter(levels, weights[chosen], rng, self.n_jobs, self.verbose)
         self._copula = copula = fitter.fit(size).standardized()
+        self._density = CopulaDensity(copula, levels.variances(weights[chosen]))
         self._n_rows = len(rows)
         self.n_components_, self.df_ = len(copula.weights), float(copula.df)
         self.weights_, self.locations_ = copula.weights, copula.locations
@@ -270,8 +297,8 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         -------
         ConditionalDistribution or CategoricalDistribution
             One object for all the rows, on the column's own support. It is the second
-            for text and categories. Dates are in seconds since 1970, and durations are
-            in seconds.
+            for text and categories. Its methods take dates and durations, but return
+            them in seconds, which for dates are counted from 1970.
         """
         rows = self._read_rows(X).astype(np.float64)
         [j] = check_columns(self, [column], "column")
@@ -295,9 +322,9 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     def sample(
         self,
         n_samples: int = 1,
-        random_state: RandomStateLike = None,
         *,
         given: Mapping[str | int, object] | None = None,
+        random_state: RandomStateLike = None,
     ) -> ArrayLike:
         """Draw synthetic rows, with each column's step, bounds and exact zeros.
 
@@ -305,11 +332,11 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         ----------
         n_samples : int, default=1
             The number of rows.
-        random_state : int or RandomState, default=None
-            The seed. If None, the estimator's own ``random_state`` is used.
         given : dict, default=None
             Values at which to hold some columns, by name or position. The other columns
             are drawn from their distribution given those.
+        random_state : int or RandomState, default=None
+            The seed. If None, the estimator's own ``random_state`` is used.
 
         Returns
         -------
@@ -352,5 +379,4 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
 
     def _e_step(self, rows: Array) -> tuple[Array, Array]:
         """Return the copula's log-density at the rows, and the responsibilities."""
-        levels = self.marginals_._levels(rows)
-        return normalize_log_joint(self._copula.log_joint(levels))
+        return self._density(self.marginals_._levels(rows))

@@ -7,6 +7,7 @@ clusters apart. The members of an ensemble share one fixed map, so that their av
 again a mixture.
 """
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -15,16 +16,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
 from ..._utils.validation import draw_seed
-from ..mixtures.em import Method, run_em
-from ..mixtures.ensemble import N_FOLDS, Ensembles, Member
-from ..mixtures.shrinkage import joint_m_step
+from ..em import Fit, Method, joint_m_step, run_em
+from ..ensemble import N_FOLDS, Ensembles
 from ..mixtures.student import DF, StudentMixture
 from ..table import Table
+from .density import CopulaDensity
 from .latent import N_KNOTS, StudentCopula
-from .levels import Levels, interpolate_logits, normal_scores
+from .levels import Levels, normal_scores
 
 # The degrees of freedom that are compared. Variances must be finite, and 100 is nearly
 # Gaussian. An ensemble's components are many, and need less tail than a single one.
@@ -69,21 +69,22 @@ class Rows(NamedTuple):
         From draws that are spread over the intervals, EM takes hundreds of iterations
         to find that two rare flags go together. The middles show it at once.
         """
-        middles = interpolate_logits(*self.levels, np.full(self.logits.shape, 0.5))
-        shifts = share * (middles - self.logits) * self.levels.is_observed
+        shifts = share * (self.levels.at(0.5) - self.logits) * self.levels.is_observed
         return self._replace(logits=self.logits + shifts)
 
     def table(self, to_latent: Callable[[Array], Array]) -> Table:
-        """Map the rows and their intervals to latent values."""
+        """Map the rows to latent values, with cells unless every value is exact."""
         latent = to_latent(np.stack([self.logits, *self.levels], axis=1))
         X, *cells = np.ascontiguousarray(latent.transpose(1, 2, 0))
-        return Table(X, self.weights, np.zeros(len(latent)), cells=np.array(cells))
+        table = Table(X, self.weights, np.zeros(len(latent)))
+        is_exact = self.levels.is_point.all() and self.levels.is_observed.all()
+        return table if is_exact else table._replace(cells=np.array(cells))
 
     def log_likelihood(self, copula: StudentCopula) -> float:
         """Return the copula's log-likelihood for the first few rows."""
         rows = self.subset(slice(_MAX_COMPARED_ROWS))
-        scores, _ = normalize_log_joint(copula.log_joint(rows.levels))
-        return float(rows.weights @ scores)
+        density = CopulaDensity(copula, rows.levels.variances(rows.weights))
+        return float(rows.weights @ density(rows.levels)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class CopulaFitter:
     verbose: bool
 
     def fit(self, size: int | None) -> StudentCopula:
-        """Fit one mixture of at most ``size`` components, or the best ensemble."""
+        """Fit one mixture of ``size`` components, or the best ensemble."""
         logits = self.levels.draw(self.rng)
         rows = Rows(self.levels, self.weights, logits).toward_middles(1)
         copula = _copula(StudentMixture.standard(len(logits)), logits.T, rows)
@@ -107,8 +108,8 @@ class CopulaFitter:
             copula, rows = self._refit(_with_best_df(copula, rows), rows)
             if size is None:
                 copula = self._best_ensemble(copula, rows)
-            elif size > 1:
-                copula = self._best_of_starts(rows, size)
+        if size and size > 1:
+            copula = self._best_of_starts(rows, size)
         return replace(copula, n_knots=N_KNOTS)
 
     def _best_ensemble(self, single: StudentCopula, rows: Rows) -> StudentCopula:
@@ -135,8 +136,9 @@ class CopulaFitter:
                 break
             best = stronger
         size = best.best_size(lambda size: -score(best, size))
-        moved = rows.toward_middles(_TOWARD_MIDDLE).table(_fixed_map)
-        best = max(best, replace(best, table=moved), key=lambda each: score(each, size))
+        if not rows.levels.is_point.all():
+            moved = rows.toward_middles(_TOWARD_MIDDLE).table(_fixed_map)
+            best = max(best, replace(best, table=moved), key=lambda e: score(e, size))
         if score(best, size) <= of_single + _LEAST_GAIN:
             return single
         best = replace(best, method=best.method._replace(n_iter=2 * _N_ITER))
@@ -146,8 +148,9 @@ class CopulaFitter:
 
     def _best_of_starts(self, rows: Rows, size: int) -> StudentCopula:
         """Fit several mixtures of this size, and go on with the most likely."""
-        starts = self._ensembles(rows).fit(size, range(_N_STARTS), False)
-        fits = [self._refit(replace(_average([s], rows), df=DF), rows) for s in starts]
+        members = self._ensembles(rows).fit(size, range(_N_STARTS), leaves_out=False)
+        starts = [_with_size(_average([m], rows), size, self.rng) for m in members]
+        fits = [self._refit(replace(start, df=DF), rows) for start in starts]
         copula, rows = max(fits, key=lambda fit: rows.log_likelihood(fit[0]))
         copula, rows = self._refit(copula, rows)
         return self._refit(_with_best_df(copula, rows), rows)[0]
@@ -170,7 +173,7 @@ class CopulaFitter:
 
     def _method(self, shrinkage: float, n_iter: int, df: float) -> Method:
         m_step = partial(joint_m_step, n_pooled=shrinkage * len(self.levels.lower))
-        return Method(m_step, n_iter, is_robust=True, df=df)
+        return Method(m_step, n_iter, df=df)
 
     def _first_iterations(self) -> int:
         """Return enough iterations for EM to forget where it started.
@@ -189,24 +192,33 @@ def _copula(mixture: StudentMixture, latent: Array, rows: Rows) -> StudentCopula
     return replace(copula, n_knots=_FEW_KNOTS)
 
 
-def _average(members: list[Member], rows: Rows) -> StudentCopula:
+def _average(members: list[tuple[Array, Fit]], rows: Rows) -> StudentCopula:
     """Return the copula of their average. The first one's draws stand for all."""
-    mixture = StudentMixture.average([member.mixture for member in members])
-    return _copula(mixture, members[0].X, rows.subset(members[0].rows))
+    mixture = StudentMixture.average([fit.mixture for _, fit in members])
+    training, first = members[0]
+    return _copula(mixture, first.table.X, rows.subset(training))
+
+
+def _with_size(
+    copula: StudentCopula, size: int, rng: np.random.RandomState
+) -> StudentCopula:
+    """Make up the number of components, if a tree had too few rows to cut so often.
+
+    Each new one is a copy of another, at a random point of that one's distribution.
+    """
+    originals = np.arange(size) % (n := len(copula.weights))
+    locations, scatters = copula.locations[originals], copula.scatters[originals]
+    noise = rng.standard_normal(locations[n:].shape)
+    locations[n:] += np.vecdot(np.linalg.cholesky(scatters[n:]), noise[:, None])
+    weights = (copula.weights / np.bincount(originals))[originals]
+    return replace(copula, weights=weights, locations=locations, scatters=scatters)
 
 
 def _with_best_df(copula: StudentCopula, rows: Rows) -> StudentCopula:
-    """Move along the list of degrees of freedom for as long as the likelihood rises."""
-    best, best_score, i = copula, rows.log_likelihood(copula), _DFS.index(copula.df)
-    for dfs in (_DFS[:i][::-1], _DFS[i + 1 :]):
-        for df in dfs:
-            candidate = replace(copula, df=df)
-            if (score := rows.log_likelihood(candidate)) <= best_score:
-                break
-            best, best_score = candidate, score
-        if best is not copula:
-            break
-    return best
+    """Bisect the list of degrees of freedom for where the likelihood stops rising."""
+    score = cache(lambda i: rows.log_likelihood(replace(copula, df=_DFS[i])))
+    best = bisect(range(len(_DFS) - 1), False, key=lambda i: score(i) >= score(i + 1))
+    return replace(copula, df=_DFS[best])
 
 
 def _fixed_map(logits: Array) -> Array:

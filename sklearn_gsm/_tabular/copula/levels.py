@@ -37,6 +37,11 @@ class Levels(NamedTuple):
     def is_observed(self) -> Array:
         return self.widths < 2 * MAX_LOGIT
 
+    @property
+    def is_point(self) -> Array:
+        """Whether each row has only continuous and missing values."""
+        return np.all((self.widths < 2 * MIN_WIDTH) | ~self.is_observed, axis=0)
+
     def log_volumes(self) -> Array:
         """Return the log-probability of each row if the columns were independent."""
         return (log_mass(self.lower, self.upper) * self.is_observed).sum(axis=0)
@@ -47,13 +52,22 @@ class Levels(NamedTuple):
         widths = np.average(np.minimum(self.widths, 1), axis=1, weights=counted)
         return np.argsort(widths.round(6), kind="stable")
 
+    def variances(self, weights: Array) -> Array:
+        """Estimate each column's mean variance of normal scores within an interval."""
+        quartiles = [normal_scores(self.at(share)) for share in (0.25, 0.75)]
+        squares = (quartiles[1] - quartiles[0]) ** 2 * self.is_observed
+        return squares @ weights / (self.is_observed @ weights + 1e-9) / 2
+
     def of_rows(self, rows: Array | slice) -> Self:
         return type(self)(self.lower[:, rows], self.upper[:, rows])
 
+    def at(self, share: Array | float) -> Array:
+        """Return the logit of the level that lies this share up each interval."""
+        return interpolate_logits(self.lower, self.upper, np.asarray(share))
+
     def draw(self, rng: np.random.RandomState) -> Array:
         """Draw a level uniformly from each interval, and return its logit."""
-        share = rng.random_sample(self.lower.shape)
-        return interpolate_logits(self.lower, self.upper, share)
+        return self.at(rng.random_sample(self.lower.shape))
 
 
 def normal_scores(logits: Array) -> Array:

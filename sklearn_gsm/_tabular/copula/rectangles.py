@@ -33,76 +33,80 @@ def chain_rule(
     lower: Array,
     upper: Array,
     is_observed: Array,
+    pairs: Array | None = None,
 ) -> Array:
     """Return log-probabilities, and the last column's conditional location and scale.
 
-    The result has shape (3, n_components, n_rows).
+    ``lower``, ``upper`` and ``is_observed`` have shape (n_features, n_rows). The
+    approximation is best if the columns with the narrowest intervals come first.
 
-    The last three arguments have shape (n_features, n_rows). The approximation is best
-    if the columns with the narrowest intervals come first.
+    ``pairs`` stacks indices of components and of rows, and the three results have their
+    shape. By default they are all the pairs, in the shape (n_components, n_rows).
     """
-    (n_components, d), n = locations.shape, lower.shape[1]
-    result, r2 = np.zeros((2, n_components, n))
-    n_earlier = np.zeros(n)
+    pairs = np.indices((len(locations), lower.shape[1])) if pairs is None else pairs
+    k, rows = pairs.reshape(2, -1)
+    components, k = np.unique(k, return_inverse=True)
+    lower, upper, is_observed = (x.take(rows, 1) for x in (lower, upper, is_observed))
+    locations, scatters, d = locations[components].T, scatters[components].T, len(lower)
+    (result, r2), n_earlier = np.zeros((2, len(k))), np.zeros(len(k), int)
     # As in a Cholesky factorization, gains[i, j] is the effect on column j of the
-    # innovation of column i. All rows share the gains while all values are points.
-    gains = np.zeros((d, d, n_components, 1))
-    innovations, explained = np.zeros((2, d, n_components, n))
+    # innovation of column i. A component's rows share them while all values are points.
+    gains, explained = np.zeros(scatters.shape), np.ones(locations.shape)
+    innovations, is_shared = np.empty(lower.shape), True
     for j in range(d):
-        known = gains[:j, j] * explained[:j, :, : gains.shape[3]]
-        column = scatters[:, j:, j].T[..., None]
-        column = column - np.einsum("ijkn,ikn->jkn", gains[:j, j:], known)
-        mean = locations[:, [j]] + np.einsum(
-            "ikn,ikn->kn", gains[:j, j], innovations[:j]
-        )
-        dof, root = df + n_earlier, np.sqrt(column[0])
-        factor = (df + r2) / dof
-        scale = root * np.sqrt(factor)
-        log_mass, shift, variance = truncated_student(
-            (lower[j] - mean) / scale,
-            (upper[j] - lower[j]) / scale,
-            dof,
-            is_observed[j],
-        )
+        known = gains[:j, j] * explained[:j]
+        column = scatters[j, j:] - np.einsum("ijn,in->jn", gains[:j, j:], known)
+        gains[j, j:] = column / np.sqrt(column[0])
+        effects = gains[: j + 1, j].take(k, axis=1) if is_shared else gains[: j + 1, j]
+        mean = locations[j, k] + np.einsum("in,in->n", effects[:j], innovations[:j])
+        factor = (df + r2) / (df + n_earlier)
+        scale = effects[j] * np.sqrt(factor)
+        start, width = (lower[j] - mean) / scale, (upper[j] - lower[j]) / scale
+        # A missing value has no effect, and as a point it takes the least time.
+        width[~is_observed[j]] = _POINT
+        moments = truncated_student(start, width, df, n_earlier)
+        log_mass, shift, variance = moments * is_observed[j]
         result += log_mass
         r2 += factor * (shift**2 + variance)
         n_earlier += is_observed[j]
         innovations[j] = np.sqrt(factor) * shift
         left = np.minimum(variance * factor * (df + n_earlier) / (df + r2), 1)
-        explained[j] = (1 - left) * is_observed[j]
-        gains[j, j:] = column / root
-        if gains.shape[3] < n and explained[j].min() < 1 - _POINT:
-            gains = gains.repeat(n, axis=3)
-    return np.array([result, mean, scale])
+        share = (1 - left) * is_observed[j]
+        if is_shared and share.min() < 1 - _POINT:
+            gains, explained = gains.take(k, axis=2), explained.take(k, axis=1)
+            scatters, is_shared = scatters.take(k, axis=2), False
+        explained[j] = 1 if is_shared else share
+    return np.reshape([result, mean, scale], (3, *pairs.shape[1:]))
 
 
 def truncated_student(
-    start: Array, width: Array, df: Array, is_observed: Array
-) -> tuple[Array, Array, Array]:
-    """Return the log-probability, mean and variance of Student's t in intervals.
+    start: Array, width: Array, df: float, n_given: Array | int = 0
+) -> Array:
+    """Stack the log-probability, mean and variance of Student's t in intervals.
 
-    ``df`` exceeds 2. It and ``is_observed`` have one value for each column of the other
-    arrays. All three results are 0 where nothing is observed.
+    Its degrees of freedom are ``df``, which exceeds 2, plus the whole ``n_given``.
     """
-    middle, offset = start + width / 2, width / np.sqrt(12)
+    all_df = df + np.arange(np.max(n_given) + 1)
+    dof, middle, offset = all_df[n_given], start + width / 2, width / np.sqrt(12)
     # The two-point rule, with the log-density at each node less its constant.
     left, right = (
-        np.log1p((middle + side) ** 2 / df) * (-(df + 1) / 2)
+        np.log1p((middle + side) ** 2 / dof) * (-(dof + 1) / 2)
         for side in (-offset, offset)
     )
-    constant = -betaln(0.5, df / 2) - np.log(4 * df) / 2
-    log_mass = np.logaddexp(left, right) + np.log(width) + constant
-    mean, variance = middle + offset * np.tanh((right - left) / 2), offset**2
+    constants = -betaln(0.5, all_df / 2) - np.log(4 * all_df) / 2
+    tilt = np.tanh((right - left) / 2)
+    # This is the log of the sum at both nodes, and is much faster than np.logaddexp.
+    log_mass = np.maximum(left, right) + np.log(2 * width / (1 + np.abs(tilt)))
+    result = np.array(
+        [log_mass + constants[n_given], middle + offset * tilt, offset**2]
+    )
 
-    curvature = (df + 1) / (df + middle**2)
-    variation = width**2 * curvature * np.maximum(curvature * middle**2, 1)
-    is_wide = (variation > _NARROW**2) & is_observed
-    for each_df in np.unique(df[is_wide.any(axis=0)]):
-        wide = np.flatnonzero(is_wide & (df == each_df))
-        exact = _closed_forms(middle.take(wide), width.take(wide), each_df)
-        for result, values in zip((log_mass, mean, variance), exact, strict=True):
-            result.put(wide, values)
-    return log_mass * is_observed, mean * is_observed, variance * is_observed
+    curvature = (dof + 1) / (dof + middle**2)
+    is_wide = width**2 * curvature * np.maximum(curvature * middle**2, 1) > _NARROW**2
+    for i in np.flatnonzero(np.bincount((n_given + 1) * is_wide)[1:]):
+        wide = np.flatnonzero(is_wide & (n_given == i))
+        result[:, wide] = _closed_forms(middle[wide], width[wide], all_df[i])
+    return result
 
 
 def _closed_forms(middle: Array, width: Array, df: float) -> tuple[Array, Array, Array]:
@@ -112,10 +116,7 @@ def _closed_forms(middle: Array, width: Array, df: float) -> tuple[Array, Array,
     ``(df + a**2) f(a) / (df - 1)``. Integration by parts gives the second moment.
     """
     ends = np.abs(middle) + np.outer([-0.5, 0.5], width)
-    log_tails = _log_tail_table(df)(np.arcsinh(ends))
-    is_beyond = np.isnan(log_tails)
-    log_tails[is_beyond] = student_log_tail(ends[is_beyond], df)
-    near, far = log_tails
+    near, far = tabulated_log_tail(ends, df)
     log_mass = near + np.log(-np.expm1(far - near))
     terms = (df + ends**2) * np.exp(student_log_pdf(ends, df) - log_mass)
     mean = (terms[0] - terms[1]) / (df - 1)
@@ -123,8 +124,15 @@ def _closed_forms(middle: Array, width: Array, df: float) -> tuple[Array, Array,
     return log_mass, np.copysign(mean, middle), np.maximum(square - mean**2, 0)
 
 
+def tabulated_log_tail(t: Array, df: float) -> Array:
+    """Return ``student_log_tail`` to seven digits, ten times as fast as SciPy does."""
+    log_tails = _log_tail_table(df)(np.arcsinh(t))
+    if (is_beyond := np.isnan(log_tails)).any():
+        log_tails[is_beyond] = student_log_tail(t[is_beyond], df)
+    return log_tails
+
+
 @lru_cache(maxsize=256)
 def _log_tail_table(df: float) -> Cubic:
-    """Tabulate the logarithm of Student's tail, since SciPy's is slow."""
     t = np.sinh(knots_for(-_TABLE_END, _TABLE_END, _TABLE_STEP))
     return Cubic(student_log_tail(t, df), -_TABLE_END, _TABLE_STEP)

@@ -1,22 +1,32 @@
-"""A mixture of Student distributions with fixed degrees of freedom.
+"""A mixture of Student distributions, and what it says of a row's missing values.
 
 ``GSMDensity`` learns each component's prior. An ensemble has hundreds of components,
-each with a few dozen rows, which are too few for that. So here the prior is fixed.
+each with a few dozen rows, which are too few for that. So here the degrees of freedom
+are fixed. Arrays over components and rows have the shape (n_components, n_rows).
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..._gsm.conditioning.completion import Completion, Conditioner
 from ..._gsm.conditioning.patterns import PatternGroup, group_rows
+from ..._gsm.fit.products import Products
+from ..._gsm.model.mixture import Mixture
 from ..._stats.logspace import draw_classes, normalize_log_joint
+from ..._utils.buffers import Buffers
 from ..._utils.types import Array
 
 # Few enough that an outlier has little pull, and enough to suit light tails too.
 DF = 10.0
+# Products of pairs of values serve if they give the log-likelihood this accurately.
+_TOLERANCE = 1e-8
+# A block of rows has this many radii and products, which stay in the processor's cache.
+# But with fewer rows than the second number, NumPy's overhead would outweigh that.
+_CACHED_VALUES, _MIN_BLOCK_ROWS = 2**17, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +52,44 @@ class StudentMixture:
         )
         return cls(weights, components, mixtures[0].df)
 
-    def bayes_rule(
-        self, r2: Array, rank: int, log_jacobians: Array
-    ) -> tuple[Array, Array]:
-        """Return the rows' log-densities, less a constant, and the responsibilities.
+    @cached_property
+    def products(self) -> Products | None:
+        """The quick route to the radii of complete rows, if it is accurate."""
+        if len(self.weights) == 1:
+            return None
+        parameters = self.components.locations, self.components.inverse_roots
+        return Products.if_accurate(Mixture(self.weights, *parameters, ()), _TOLERANCE)
 
-        Those, and the squared radii ``r2``, have shape (n_components, n_rows).
+    def blocks(self, rows: Array) -> list[Array]:
+        """Divide the indices of rows into blocks that suit the processor's cache."""
+        n_components, d = self.components.locations.shape
+        size = max(_CACHED_VALUES // (n_components + d**2 // 2), _MIN_BLOCK_ROWS)
+        return [rows[i : i + size] for i in range(0, len(rows), size)]
+
+    def radii(self, X: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the indices of some rows, with their ``r2`` and ``log_jacobians``.
+
+        Both describe the observed values, as in ``Completion``.
         """
-        log_joint = np.log(self.df + r2) * (-(self.df + rank) / 2)
-        log_joint += log_jacobians + np.log(self.weights)[:, None]
-        return normalize_log_joint(log_joint)
+        others, buffers = np.arange(len(X)), Buffers()
+        if self.products:
+            is_complete = ~np.isnan(X).any(axis=1)
+            for rows in self.blocks(others[is_complete]):
+                r2, _ = self.products.radii(X.take(rows, axis=0), buffers)
+                yield rows, r2, self.components.log_jacobians[:, None]
+            others = others[~is_complete]
+        for part in self.components(X[others]):
+            yield others[part.group.rows], part.r2, part.log_jacobians
+
+    def log_joint(self, r2: Array, rank: Array | int, log_jacobians: Array) -> Array:
+        """Return the log of each weight times its density, less a constant.
+
+        ``r2`` has the squared radii of the observed values, whose number is ``rank``.
+        """
+        result = np.log(self.df + r2)
+        result *= -(self.df + rank) / 2
+        result += log_jacobians + np.log(self.weights)[:, None]
+        return result
 
     def em_weights(self, r2: Array, rank: int) -> Array:
         """Return ``E[z**-2]``, given ``rank`` observed values of this squared radius.
@@ -62,84 +100,65 @@ class StudentMixture:
         return (self.df + rank) / (self.df + r2)
 
     def condition(
-        self, X: Array, groups: list[PatternGroup] | None = None
+        self, X: Array, groups: list[PatternGroup]
     ) -> Iterator[tuple[Completion, Array]]:
         """Yield the completion of each group of rows, with its responsibilities."""
-        for group in self.components.groups(np.isnan(X)) if groups is None else groups:
+        for group in groups:
             part = self.components.complete(X, group)
-            yield part, self.bayes_rule(part.r2, group.rank, part.log_jacobians)[1]
+            log_joint = self.log_joint(part.r2, group.rank, part.log_jacobians)
+            yield part, normalize_log_joint(log_joint)[1]
 
-    def conditional_moments(self, X: Array) -> Array:
-        """Describe each missing value, in an array of shape (3, n_features, n_rows).
-
-        It has the mean of the components' locations, the variance between those, and
-        the mean of the components' own variances. Observed values get zeros.
-        """
-        out = np.zeros((3, *X.T.shape))
-        groups = incomplete_groups(X, len(self.weights))
-        for part, posterior in self.condition(X, groups):
-            locations, weights = part.locations, posterior[:, None]
-            mean = (weights * locations).sum(axis=0)
-            between = (weights * (locations - mean) ** 2).sum(axis=0)
-            within = (weights * part.variances).sum(axis=0)
-            out[:, part.group.cells[0], part.group.rows] = mean, between, within
-        return out
-
-    def draw(self, X: Array, factor: float, rng: np.random.RandomState) -> Array:
-        """Fill in the missing values by draws, with a factor on their errors.
-
-        The errors are Gaussian. A Student's would be enormous in a row that breaks an
-        exact relation between other columns.
-        """
-        out, groups = X.copy(), incomplete_groups(X, len(self.weights))
-        for part, posterior in self.condition(X, groups):
-            _fill(out, part, draw_classes(posterior, rng), factor, rng)
-        return out
-
-    def draw_given_components(
-        self, X: Array, labels: Array, multipliers: Array, rng: np.random.RandomState
+    def draw(
+        self,
+        X: Array,
+        factors: Array | float,
+        rng: np.random.RandomState,
+        labels: Array | None = None,
     ) -> Array:
-        """Fill in the missing values, given each row's component and multiplier."""
-        out = X.copy()
-        for group in incomplete_groups(X, len(self.weights)):
-            part = self.components.complete(X, group)
-            _fill(out, part, labels[group.rows], multipliers[group.rows], rng)
+        """Fill in the missing values by Gaussian draws, with factors on their errors.
+
+        ``labels`` has each row's component. By default that is drawn too.
+        """
+        out, factors = X.copy(), np.broadcast_to(factors, len(X))
+        for part, posterior in self.condition(X, incomplete_groups(X, [self])):
+            rows = part.group.rows
+            chosen = draw_classes(posterior, rng) if labels is None else labels[rows]
+            locations = part.locations[chosen, :, np.arange(len(rows))].T
+            errors = factors[rows] * part.draw(chosen, rng)
+            out[rows, part.group.cells[0]] = locations + errors
         return out
 
-    def row_weights(self, X: Array) -> Array:
-        """Return each row's mean EM weight, which is small for an outlier."""
-        weights = np.empty(len(X))
-        for part, posterior in self.condition(X):
-            of_components = self.em_weights(part.r2, part.group.rank)
-            weights[part.group.rows] = (posterior * of_components).sum(axis=0)
-        return weights
 
+def conditional_moments(
+    members: Sequence[StudentMixture], X: Array, with_variances: bool = True
+) -> Array:
+    """Describe each missing value under the average of several mixtures.
 
-def mean_of_members(members: Sequence[StudentMixture], X: Array) -> Array:
-    """Replace each missing value by the average of the members' conditional means."""
-    size = max(len(member.weights) for member in members)
-    filled, groups = np.nan_to_num(X), incomplete_groups(X, size)
+    The result stacks three arrays of the shape of ``X``, or only the first: the means
+    of the components' locations, of their squares, and of the components' variances.
+    Observed values get zeros.
+    """
+    out = np.zeros((3 if with_variances else 1, *X.shape))
+    groups = incomplete_groups(X, members)
     for member in members:
         for part, posterior in member.condition(X, groups):
-            means = np.einsum("kn,kin->in", posterior, part.locations)
-            filled[part.group.rows, part.group.cells[0]] += means / len(members)
-    return filled
+            terms = [part.locations]
+            if with_variances:
+                terms += [terms[0] ** 2, part.variances]
+            means = [np.einsum("kn,kin->in", posterior, term) for term in terms]
+            out[:, part.group.rows, part.group.cells[0]] += means
+    return out / len(members)
 
 
-def incomplete_groups(X: Array, n_components: int) -> list[PatternGroup]:
-    is_missing = np.isnan(X)
-    groups = group_rows(is_missing, n_components) if is_missing.any() else []
+def fill_with_means(members: Sequence[StudentMixture], X: Array) -> Array:
+    """Replace each missing value by the average of the members' conditional means."""
+    return np.nan_to_num(X) + conditional_moments(members, X, with_variances=False)[0]
+
+
+def incomplete_groups(
+    X: Array, members: Sequence[StudentMixture]
+) -> list[PatternGroup]:
+    """Group the rows that lack any value, in groups that suit all these mixtures."""
+    is_missing, size = np.isnan(X), max(len(member.weights) for member in members)
+    groups = group_rows(is_missing, size) if is_missing.any() else []
     return [group for group in groups if group.n_missing]
-
-
-def _fill(
-    out: Array,
-    part: Completion,
-    labels: Array,
-    factors: Array | float,
-    rng: np.random.RandomState,
-) -> None:
-    """Draw a group's missing values into ``out``, each row from its own component."""
-    locations = part.locations[labels, :, np.arange(len(labels))].T
-    errors = factors * part.draw(labels, rng)
-    out[part.group.rows, part.group.cells[0]] = locations + errors

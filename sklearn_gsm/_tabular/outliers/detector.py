@@ -7,20 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from ..._stats.robust import distinct_values, weighted_quantiles
+from ..._stats.robust import (
+    distinct_values,
+    robust_center_and_scale,
+    weighted_quantiles,
+)
+from ..._stats.spike import Spike, find_spike
 from ..._utils.estimators import unfitted_on_error
 from ..._utils.lazy import per_row
 from ..._utils.parallel import fill_blocks
 from ..._utils.partitions import on_sample
 from ..._utils.types import Array, RandomStateLike
-from ..._utils.validation import (
-    check_common_parameters,
-    draw_seed,
-)
+from ..._utils.validation import check_common_parameters, draw_seed
 from ..base import TableEstimator
-from .ensemble import fit_ensemble
-from .johnson import JohnsonTransform
-from .mixtures import find_common_row, standardize
+from .null import MAX_OUTLIERS
+from .scaling import Scaling
+from .scores import fit_scorer
 
 # With contamination="auto", this is the proportion of normal rows that are flagged.
 _FALSE_ALARM_RATE = 0.01
@@ -136,15 +138,13 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         check_common_parameters(self)
         proportion = self._check_contamination()
         rows, weights = self._read_training_rows(X, sample_weight)
-        self._spike = spike = find_common_row(rows, weights)
+        self._spike = spike = _find_common_row(rows, weights)
         others, of_others = spike.remove(rows, weights) if spike else (rows, weights)
-        self._johnson = JohnsonTransform.fit(others, of_others)
-        self._scaling, table = standardize(self._johnson(others), of_others)
+        self._scaling, table = Scaling.fit(others, of_others)
         seed = draw_seed(self.random_state)
-        self._model, self._null = fit_ensemble(table, seed, self.n_jobs, self.verbose)
-        self.outlier_fraction_ = float(
-            self._null.outlier_fraction * of_others.sum() / weights.sum()
-        )
+        self._scorer, self._null = fit_scorer(table, seed, self.n_jobs, self.verbose)
+        share = float(of_others.sum() / weights.sum())
+        self.outlier_fraction_ = share * self._null.outlier_fraction
         if proportion is None:
             self.offset_ = -self._null.threshold(_FALSE_ALARM_RATE)
         else:
@@ -219,8 +219,8 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         ndarray of shape (n_samples,)
             The p-values. Small ones mark outliers.
         """
-        scores = -self.score_samples(X)
-        return self._null.p_values(scores)
+        scores = self.score_samples(X)
+        return self._null.p_values(-scores)
 
     @per_row
     def feature_contributions(self, X: ArrayLike) -> Array:
@@ -244,16 +244,13 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         rows = self._read_rows(X, rare=_FALSE_ALARM_RATE)
 
         def of_block(block: Array) -> Array:
-            return self._model.shares(self._standardize(block))
+            return self._scorer.shares(self._scaling(block))
 
         return fill_blocks(np.empty(rows.shape), of_block, rows, self.n_jobs, _N_COPIES)
 
-    def _standardize(self, rows: Array) -> Array:
-        return self._scaling(self._johnson(rows))
-
     def _scores(self, rows: Array) -> Array:
         def of_block(block: Array) -> Array:
-            scores = self._model.scores(self._standardize(block))
+            scores = self._scorer(self._scaling(block)).max(axis=1)
             if self._spike:
                 scores[self._spike.rows_within(block, 1)] = self._null.threshold(0.5)
             return scores
@@ -270,3 +267,23 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         raise ValueError(
             f"contamination must be 'auto' or a number in (0, 0.5]; got {value!r}."
         )
+
+
+def _find_common_row(X: Array, weights: Array) -> Spike | None:
+    """Return a spike for a row that is too common to be an outlier, or None.
+
+    Such a row is set aside, since its one score would distort those of the others. But
+    if the others are few enough, it is they that may be outliers.
+    """
+    is_used = ~np.isnan(X).any(axis=1) & (weights > 0)
+    rows, counts = X[is_used], weights[is_used]
+    if counts.sum() <= MAX_OUTLIERS * weights.sum():
+        return None
+    center, scale = robust_center_and_scale(rows, counts)
+    spike = find_spike(rows, counts, center, scale, favor_center=False)
+    if spike is None:
+        return None
+    others, of_others = spike.remove(X, weights)
+    is_common = MAX_OUTLIERS < of_others.sum() / weights.sum() < 1 - MAX_OUTLIERS
+    leaves_values = (of_others @ ~np.isnan(others)).all()
+    return spike if is_common and leaves_values else None

@@ -20,8 +20,6 @@ from ..._stats.logspace import normalize_log_joint
 from ..._stats.robust import distinct_values
 from ..._utils.types import Array
 
-# The tail is fitted to this top proportion of the scores, where their density falls.
-_TAIL = 0.3
 # At most this proportion of the rows are outliers. A larger group is part of the data.
 MAX_OUTLIERS = 0.15
 # The fit takes in higher scores until it gives the next one a p-value below this.
@@ -52,12 +50,11 @@ class NullDistribution:
         """Estimate the distribution from held-out rows, whose weights average 1."""
         values, counts = distinct_values(scores, weights)
         at_least = np.cumsum(counts[::-1])[::-1]
-        tail, most = _TAIL * at_least[0], MAX_OUTLIERS * at_least[0]
-        n_outliers, rate = _count_outliers(values, counts, at_least, tail, most)
+        n_outliers, rate = _count_outliers(values, counts, at_least, 2 * MAX_OUTLIERS)
         normal = at_least - n_outliers
         is_kept = normal >= np.minimum(counts / 2, normal[0])
         log_p = np.log(normal[is_kept] / (normal[0] + 1))
-        return cls(values[is_kept], log_p, rate, n_outliers / at_least[0])
+        return cls(values[is_kept], log_p, rate, float(n_outliers / at_least[0]))
 
     def p_values(self, scores: Array) -> Array:
         """Return the probability that a normal row scores at least as high."""
@@ -71,17 +68,19 @@ class NullDistribution:
 
 
 def _count_outliers(
-    values: Array, counts: Array, at_least: Array, tail: float, most: float
+    values: Array, counts: Array, at_least: Array, share: float
 ) -> tuple[float, float]:
     """Return the weight of the rows in excess of an exponential tail, and its rate.
 
-    This is a forward search (Atkinson, Riani and Cerioli, 2004) through the top scores,
-    whose weight is ``tail``. Each candidate cut has a posterior for the rate, from the
-    truncated likelihood of the scores below it. The search stops at the first cut that
-    is too improbable, before outliers enter the fit. If more than ``most`` of the
-    weight lies beyond that cut, those rows are normal, and it starts again among them.
+    This is a forward search (Atkinson, Riani and Cerioli, 2004) through the top
+    ``share`` of the scores, of which the upper half may be outliers. Each candidate cut
+    has a posterior for the rate, from the truncated likelihood of the scores below it.
+    The search stops at the first cut that is too improbable, before outliers enter the
+    fit. If even the lowest cut is, the rows beyond it are too many to be outliers, and
+    the search starts again among them.
     """
-    n, first = at_least[0], np.flatnonzero(at_least >= tail)[-1] + 1
+    n = at_least[0]
+    most, first = share * n / 2, np.flatnonzero(at_least >= share * n)[-1] + 1
     excesses, weights = values[first:] - values[first - 1], counts[first:]
     n_too_low = int(np.count_nonzero(at_least[first:] > max(most, 1)))
     cuts = np.arange(max(n_too_low - 1, 0), len(excesses))
@@ -96,10 +95,9 @@ def _count_outliers(
     n_in_tail = posterior * (n_below + 1) / within
     is_improbable = (n_in_tail * (1 - within)).sum(axis=0) < _STOPPING_LEVEL * n
     if n_too_low and is_improbable[0] and most > _STOPPING_LEVEL * n:
-        return _count_outliers(values, counts, at_least, most, most**2 / tail)
+        return _count_outliers(values, counts, at_least, share / 2)
     stop = is_improbable.argmax() if is_improbable.any() else len(cuts) - 1
     expected = n_in_tail[:, stop] @ np.exp(-_RATES * excesses[cuts[stop:]])
     excess = (at_least[first + cuts[stop:]] - _MARGIN * expected).max()
-    return float(np.clip(excess, 0, max(most, 1))), float(
-        posterior[:, stop] @ _RATES[:, 0]
-    )
+    rate = posterior[:, stop] @ _RATES[:, 0]
+    return float(np.clip(excess, 0, max(most, 1))), float(rate)

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import optimize, special, stats
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
@@ -140,6 +140,51 @@ def test_skewed_clusters_are_found_and_counted_by_bic(rng):
     models = [fit(X, size) for size in (1, 3, 8)]
     assert np.argmin([model.bic(X) for model in models]) == 1
     assert adjusted_rand_score(labels, models[1].predict(X)) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [((3, 2), 5), ((30, 1), 3), ((12, 3), 8), ((200, 2), 40)]
+)
+def test_a_mixture_has_as_many_components_as_it_is_given(rng, shape, size):
+    X, model = rng.normal(size=shape), GSMCopula(size, random_state=0)
+    labels = model.fit_predict(X)
+    assert model.n_components_ == size
+    assert model.locations_.shape == (size, shape[1])
+    assert model.scatters_.shape == (size, shape[1], shape[1])
+    assert model.weights_.sum() == pytest.approx(1)
+    assert_array_equal(labels, model.predict_proba(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize("size", [3, "auto"])
+def test_the_attributes_give_the_score_by_the_documented_formula(rng, size):
+    x = rng.normal(size=300)
+    X = np.c_[x, x**2 + 0.3 * rng.normal(size=300)]
+    model = fit(X, size)
+    assert model.n_components_ > 2
+    scales = np.sqrt(model.scatters_.diagonal(axis1=1, axis2=2))
+    columns = stats.t(model.df_, model.locations_, scales)
+    for row in X[:3, None]:
+        [levels] = model.marginals_.cdf(row)
+        y = optimize.fsolve(
+            lambda y, u: model.weights_ @ columns.cdf(y) - u, [0, 0], levels
+        )
+        pairs = zip(model.locations_, model.scatters_, strict=True)
+        joint = [stats.multivariate_t(*pair, model.df_).pdf(y) for pair in pairs]
+        ratio = model.weights_ @ joint / np.prod(model.weights_ @ columns.pdf(y))
+        expected = np.log(ratio) + model.marginals_.logpdf(row).sum()
+        assert model.score(row) == pytest.approx(expected, abs=1e-3)
+
+
+def test_skipping_negligible_components_keeps_the_scores(rng):
+    x, kind = rng.normal(size=900), rng.integers(4, size=900)
+    X = np.c_[x, np.round(3 * np.sin(x + kind)), np.maximum(x, 0) ** 2, kind]
+    X[rng.random(X.shape) < 0.05] = np.nan
+    model = fit(X[:700])
+    assert np.mean(model.predict_proba(X[700:]) < 1e-100) > 0.5
+    for rows in X[700:], rng.permuted(X[700:], axis=0):  # The second are unlikely.
+        levels = model.marginals_._levels(rows)
+        of_all = special.logsumexp(model._copula.log_joint(levels), axis=0)
+        assert_allclose(model._density(levels)[0], of_all, atol=0.02)
 
 
 def test_the_indicators_of_a_category_exclude_each_other(rng):

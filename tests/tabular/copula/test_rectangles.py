@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sklearn_gsm._tabular.copula.rectangles import chain_rule, truncated_student
-from sklearn_gsm._tabular.mixtures.em import truncated_normal
+from sklearn_gsm._tabular.em import truncated_normal
 
 LOCATION, SCATTER = np.array([0.3, -0.2, 0]), 0.5 * np.eye(3) + 0.5
 STUDENT = stats.multivariate_t(LOCATION, SCATTER, df=5, seed=0)
@@ -33,8 +33,8 @@ def test_large_rectangles_are_within_a_tenth(rng):
 
 @pytest.mark.parametrize(("low", "high"), [(0.5, 0.6), (-1, 2), (-40, -3), (50, 90)])
 def test_the_moments_of_an_interval(low, high):
-    interval = np.array([[low]], float), np.array([[high - low]], float)
-    found = np.ravel(truncated_student(*interval, np.array([4.0]), np.array([True])))
+    interval = np.array([low], float), np.array([high - low], float)
+    found = truncated_student(*interval, 3.0, np.array([1])).ravel()
     t, limits = stats.t(4), {"lb": low, "ub": high, "conditional": True}
     mean = t.expect(**limits)
     variance = t.expect(lambda x: (x - mean) ** 2, **limits)

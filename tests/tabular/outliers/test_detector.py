@@ -7,6 +7,10 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from sklearn_gsm import GSMOutlierDetector
+from sklearn_gsm._gsm.conditioning.completion import Conditioner
+from sklearn_gsm._tabular.em import Fit, Moments
+from sklearn_gsm._tabular.mixtures.student import StudentMixture
+from sklearn_gsm._tabular.outliers.scores import Scorer
 
 
 def student(n, seed=0, d=5, df=4):
@@ -50,6 +54,12 @@ def test_outliers_do_not_hide_each_other(spread, n_outliers, rng):
     assert flagged(detector, X[:n_outliers]) > 0.95
     assert flagged(detector, X[n_outliers:]) < 0.02
     assert detector.outlier_fraction_ == pytest.approx(n_outliers / 2000, abs=0.007)
+
+
+def test_a_distant_tenth_of_the_rows_is_not_taken_for_a_long_tail():
+    X = student(2000, df=8)
+    X[:200, :2] += 25
+    assert flagged(fit(X), X[:200]) == 1
 
 
 @pytest.mark.parametrize("columns", [slice(None), 2])
@@ -151,15 +161,26 @@ def test_two_jobs_give_the_same_scores(clean):
 
 
 @pytest.mark.parametrize("separation", [0, 1e3, 1e9])
-def test_the_expansion_agrees_with_the_radii(separation):
-    X = student(600)
-    X[:200, 0] += separation
+def test_a_mixture_scores_a_row_by_its_likeliest_student(separation, rng):
+    X, labels = student(200, d=3), rng.integers(2, size=200)
+    X[:, 0] += separation * labels
+    locations = np.array([[0, 0, 0], [separation, 1, -1]])
+    roots, weights = np.tril(1 + rng.random((2, 3, 3))), np.array([0.3, 0.7])
+    mixture = StudentMixture(weights, Conditioner(locations, np.linalg.inv(roots)))
+    moments = Moments(np.ones(2), locations, roots @ roots.mT)
+    [found] = Scorer.of([Fit(mixture, moments, None)])(X).T
+    students = map(stats.multivariate_t, locations, roots @ roots.mT, [1, 1])
+    joint = [each.logpdf(X) for each in students] + np.log(weights)[:, None]
+    at_center = stats.multivariate_t(np.zeros(3), df=1).logpdf(np.zeros(3))
+    assert_allclose(found, (at_center - joint.max(axis=0)) / 2, atol=1e-6)
+
+
+def test_a_common_row_leaves_the_others_calibrated():
+    X, new = np.split(student(5000, d=4, df=6) + 6, [2000])
+    X[:1600] = 0
     detector = fit(X)
-    distances, Z = detector._model.distances, detector._standardize(X)
-    scores = distances.scores(Z)
-    for part, exact in distances._by_completion(Z):
-        expected = np.log(distances._least(exact))
-        assert_allclose(scores[:, part.group.rows], expected, atol=1e-6)
+    assert flagged(detector, X[:1600]) == 0
+    assert flagged(detector, new) < 0.025
 
 
 def test_a_training_row_is_scored_by_its_values_alone(rng):

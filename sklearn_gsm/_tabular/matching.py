@@ -1,53 +1,25 @@
-"""The calibration of an imputer, on values that are hidden in held-out rows.
+"""Quantile matching, which gives an imputer's draws the distribution of their column.
 
-They set the spread of the draws. But a Gaussian draw
-knows nothing of exact zeros, whole counts or a long tail. So each observed value is
-also drawn, and a new draw becomes the true value of the same rank. Both come from
-the same rows, so this quantile matching stays right if incomplete rows are unlike the
-others.
+A Gaussian draw knows nothing of exact zeros, whole counts or a long tail. So each
+observed value is hidden and drawn too, by members that left its row out. A new draw
+then becomes the true value of the same rank. Both come from the same rows, so this
+stays right if incomplete rows are unlike the others.
 """
 
-from bisect import bisect
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from ..._utils.types import Array
-from ..links import LinearLink
-from ..mixtures.ensemble import N_FOLDS, Ensembles
-from ..table import sample_rows
-from .means import FAR, predict_hidden
+from .._utils.types import Array
+from .ensemble import N_FOLDS, Ensembles
+from .predictive import LinearLink
+from .table import sample_rows
 
 # The values of a row are hidden in this many turns, or one at a time if they are fewer.
 _N_TURNS = 6
-# This many rows give a column's CDF to about 0.005.
-_MAX_ROWS = 10_000
 # A column is determined if its draws miss less than this share as often as guesses do.
 _FEW_MISSES = 0.1
-# The factors that are tried on the errors of its draws.
-_ERROR_FACTORS = np.geomspace(1 / 4, 4, 113)
-
-
-def fit_error_factor(ensembles: Ensembles, size: int) -> float:
-    """Return the factor on the errors of draws that gives those the right variance.
-
-    The squared errors of the means, each divided by its predicted variance, average 1.
-    """
-    rows = ensembles.table.subset(ensembles.held_out)
-    if not len(rows.X):
-        return 1.0
-    is_hidden, moments = predict_hidden(ensembles, size)
-    i, j = np.nonzero(is_hidden)
-    means, between, within = moments[:, j, i]
-    squares = (means - rows.X[i, j]) ** 2
-
-    def mean_ratio(factor: float) -> float:
-        ratios = squares / (between + factor**2 * within)
-        return np.average(np.minimum(ratios, FAR**2), weights=rows.weights[i])
-
-    index = bisect(_ERROR_FACTORS[:-1], -1.0, key=lambda factor: -mean_ratio(factor))
-    return _ERROR_FACTORS[index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +39,13 @@ class Matching:
     weights: Array
 
     @classmethod
-    def of(
-        cls,
-        link: LinearLink,
-        draws: Array,
-        values: Array,
-        weights: Array,
-    ) -> Self:
+    def of(cls, link: LinearLink, draws: Array, values: Array, weights: Array) -> Self:
         order = np.argsort(values)
         knots, ranks = np.unique(draws[:, order], return_inverse=True)
         shares = np.unique(values, return_counts=True)[1] / len(values)
         misses, by_chance = np.mean(link.values(draws) != values), 1 - shares @ shares
         is_determined = bool(misses < _FEW_MISSES * by_chance)
-        rows = ranks, values[order], weights[order]
-        return cls(link, is_determined, knots, *rows)
+        return cls(link, is_determined, knots, ranks, values[order], weights[order])
 
     def __call__(self, draws: Array) -> Array:
         """Match the ranks. Beyond the hidden values, the map goes on with slope 1."""
@@ -113,7 +78,7 @@ def fit_matchings(
     ``X`` and ``weights`` are the same rows before they were standardized.
     """
     rng, d = np.random.default_rng(ensembles.seed), X.shape[1]
-    rows = sample_rows(ensembles.table.X, _MAX_ROWS, rng)
+    rows = sample_rows(ensembles.table.X, rng)
     table, folds = ensembles.table.X[rows], ensembles.folds[rows]
     turns = rng.permuted(np.tile(np.arange(d) % _N_TURNS, (len(rows), 1)), axis=1)
     members, generator = ensembles.members(size), np.random.RandomState(ensembles.seed)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gsm import GSMRegressor
-from sklearn_gsm._tabular.regression.calibration import _Decomposition, _reduce
+from sklearn_gsm._tabular.calibration import Forecasts, _reduce
 from sklearn_gsm.metrics import log_likelihood_scorer
 
 
@@ -119,9 +119,9 @@ def test_wild_values_in_training_do_little_harm(rng):
 def test_exact_constant_and_featureless_targets(rng):
     X = rng.normal(size=(200, 3))
     assert_allclose(fit(X, X @ [1, 2, 3]).predict(2 * X), X @ [2, 4, 6], atol=1e-4)
-    assert_allclose(
-        fit(X, np.full(200, 7)).predict_distribution(X).ppf(0.99), 7, rtol=1e-3
-    )
+    constant = fit(X, np.full(200, 7)).predict_distribution(X)
+    assert_allclose(constant.ppf(0.99), 7, rtol=1e-3)
+    assert_allclose(constant.pdf(7), 1)
     found = fit(np.ones((200, 1)), X[:, 0]).predict_distribution([[1]])
     assert_allclose(found.ppf([[0.1], [0.9]]), [[-1.28], [1.28]], atol=0.25)
 
@@ -160,7 +160,7 @@ def test_merged_terms_keep_the_mean_and_the_variance(rng):
 
 
 def test_the_gradient_of_the_calibration_matches_finite_differences(rng):
-    parts, y = _Decomposition.of(rng.random((3, 3, 4, 5))), rng.normal(size=5)
+    parts, y = Forecasts(rng.random((3, 3, 4, 5))), rng.normal(size=5)
     x = np.array([0.6, 0.8, 1.1, -0.2, 1.5])
     expected = optimize.approx_fprime(
         x, lambda x: parts.log_density_and_gradients(x, y)[0]

@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from sklearn_gsm._gsm.conditioning.completion import Conditioner
-from sklearn_gsm._tabular.mixtures.em import Method, run_em
-from sklearn_gsm._tabular.mixtures.ensemble import Ensembles
-from sklearn_gsm._tabular.mixtures.shrinkage import _principal_axes, joint_m_step
+from sklearn_gsm._tabular.em import Method, _principal_axes, joint_m_step, run_em
+from sklearn_gsm._tabular.ensemble import Ensembles
 from sklearn_gsm._tabular.mixtures.student import DF, StudentMixture
 from sklearn_gsm._tabular.table import Table
 
@@ -64,10 +63,11 @@ def test_a_held_out_row_is_predicted_by_members_that_never_saw_it(rng, max_held_
     table = Table(rng.normal(size=(200, 2)), np.ones(200), np.zeros(2))
     ensembles = Ensembles(table, METHOD, 9, 0, None, False, max_held_out)
     fits = ensembles.fit(3, range(9), leaves_out=True)
-    seen = {fit.mixture.weights.tobytes(): fit.rows for fit in fits}
+    seen = {fit.mixture.weights.tobytes(): rows for rows, fit in fits}
 
-    def predict(member, rows):
-        return np.array([rows, np.isin(rows, seen[member.weights.tobytes()])])
+    def predict(members, rows):
+        return [[rows, np.isin(rows, seen[m.weights.tobytes()])] for m in members]
 
     found = ensembles.predict_held_out(3, predict, ensembles.held_out)
-    assert_array_equal(found, [[ensembles.held_out, np.zeros(max_held_out)]] * 2)
+    expected = [[ensembles.held_out, np.zeros(max_held_out)]] * 2
+    assert_array_equal(np.concatenate(found, axis=-1), expected)

@@ -1,38 +1,50 @@
-"""``GSMImputer``: conditional means or draws from an ensemble of Student mixtures."""
+"""``GSMImputer``: conditional means or draws from an ensemble of Student mixtures.
+
+``fit`` hides some values of the held-out rows. The errors of their means choose the
+coordinates and the size, and set the spread of the draws.
+"""
 
 import warnings
-from collections.abc import Iterable
-from functools import partial
+from bisect import bisect
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 
-from ..._stats.columns import describe_columns
-from ..._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
-from ..._utils.lazy import in_memory, lazy_transformer
-from ..._utils.memory import fits_in_memory
-from ..._utils.parallel import fill_blocks
-from ..._utils.partitions import on_sample
-from ..._utils.types import Array, RandomStateLike
-from ..._utils.validation import (
-    check_count,
-    check_flag,
-    draw_seed,
-    sampling_random_state,
-)
-from ..links import LinearLink
-from ..mixtures.em import Method
-from ..mixtures.shrinkage import joint_m_step
-from ..predictor import BasePredictor
-from ..schema import as_frame
-from ..table import merge_rows
-from .matching import Matching, fit_error_factor, fit_matchings
-from .means import choose_ensemble, pooled, standardized_means
+from .._stats.columns import Column, describe_columns
+from .._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
+from .._utils.lazy import in_memory, lazy_transformer
+from .._utils.memory import fits_in_memory
+from .._utils.parallel import fill_blocks
+from .._utils.partitions import on_sample
+from .._utils.types import Array, RandomStateLike
+from .._utils.validation import check_count, check_flag, sampling_random_state
+from .em import Method, joint_m_step
+from .ensemble import Ensembles
+from .matching import Matching, fit_matchings
+from .mixtures.student import conditional_moments, incomplete_groups
+from .predictive import LinearLink
+from .predictor import BasePredictor
+from .schema import as_frame
+from .table import Coordinates, hide_values, merge_rows
 
 # More iterations would fit the rows better, but make the members more alike.
 _METHOD = Method(joint_m_step, n_iter=5, is_robust=False)
+# An imputer is validated by hiding this proportion of the values, and one in each row.
+_HIDDEN = 0.15
+# Beyond this many scales a value is an outlier, and an error counts as no larger. A
+# rare flag lies at 3.3.
+_FAR = 5.0
+# Beyond this many, a value is so remote that a linear prediction from it may be wild.
+_REMOTE = 10
+# Gauss's rule for a mean over a standard normal score.
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+# The factors that are tried on the errors of the draws.
+_ERROR_FACTORS = np.geomspace(1 / 4, 4, 113)
 
 
 @lazy_transformer
@@ -164,22 +176,22 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
                 "are filled with 0, and other missing values stay missing.",
                 stacklevel=4,
             )
-        seed, columns = draw_seed(self.random_state), describe_columns(rows, weights)
-        ensembles_of = partial(self._ensembles, method=_METHOD, seed=seed)
-        coordinates, ensembles, size = choose_ensemble(
-            rows, weights, columns, size, ensembles_of
+        columns = describe_columns(rows, weights)
+        is_kept = np.array([not column.is_constant for column in columns])
+        is_kept[0] |= not is_kept.any()
+        linear = Coordinates.linear(columns, np.flatnonzero(is_kept))
+        # A row with an outlier loses weight, which bounds its pull.
+        largest = np.fmax.reduce(np.abs(linear(rows)), axis=1, initial=_FAR)
+        table = linear.table(rows, weights / (largest / _FAR) ** 2)
+        coordinates, ensembles, size, self._error_factor = _choose_ensemble(
+            linear, self._ensembles(table, _METHOD), columns, rows, weights, size
         )
+
         self._store(ensembles.members(size), coordinates, self._schema, rows, weights)
         self._centers = np.array([column.center for column in columns])
-        self._error_factor = fit_error_factor(ensembles, size)
-        links = [LinearLink(columns[j]) for j in coordinates.kept]
+        links = [LinearLink(columns[j]) for j in linear.kept]
         self._matchings = fit_matchings(
-            ensembles,
-            size,
-            self._error_factor,
-            links,
-            rows[:, coordinates.kept],
-            weights,
+            ensembles, size, self._error_factor, links, rows[:, linear.kept], weights
         )
         return self
 
@@ -251,10 +263,11 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
     def _means(self, X: Array) -> Array:
         """Fill in each number's mean, and each category's most probable level."""
         latent, values = self._coordinates(X), []
-        moments = np.array([m.conditional_moments(latent) for m in self._members])
-        means = standardized_means(self._coordinates, pooled(moments))
+        in_scores = bool(self._coordinates.knots)
+        moments = conditional_moments(self._members, latent, with_variances=in_scores)
+        means = _linear_means(self._coordinates, moments)
         for i, j in enumerate(self._coordinates.kept):
-            values.append(self._matchings[i].link.within_data(means[i]))
+            values.append(self._matchings[i].link.within_data(means[:, i]))
             if n_levels := len(self._schema.levels(j)):
                 rows = np.flatnonzero(np.isnan(X[:, j]))
                 values[i][rows] = self._modes(latent[rows], i, n_levels)
@@ -262,21 +275,27 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
 
     def _modes(self, X: Array, column: int, n_levels: int) -> Array:
         """Let each component vote for the level at its location, by its probability."""
-        votes = np.zeros((len(X), n_levels))
+        votes, groups = (
+            np.zeros((len(X), n_levels)),
+            incomplete_groups(X, self._members),
+        )
         for member in self._members:
-            for part, posterior in member.condition(X):
+            for part, posterior in member.condition(X, groups):
                 levels = self._matchings[column](part.location_and_scale(column)[0])
                 levels = levels.clip(0, n_levels - 1).astype(int)
                 np.add.at(votes, (part.group.rows, levels), posterior)
         return votes.argmax(axis=1)
 
     def _draw(self, X: Array, chosen: Array, rng: np.random.RandomState) -> Array:
-        """Draw each row's standardized values from the member that is chosen for it."""
+        """Draw each row's standardized values from the member that is chosen for it.
+
+        The errors are Gaussian. A Student's would be enormous in a row that breaks an
+        exact relation between other columns.
+        """
         draws = self._coordinates(X)
         for i, member in enumerate(self._members):
-            draws[chosen == i] = member.draw(
-                draws[chosen == i], self._error_factor, rng
-            )
+            rows = chosen == i
+            draws[rows] = member.draw(draws[rows], self._error_factor, rng)
         return draws
 
     def _match(self, X: Array, draws: Array, matchings: list[Matching]) -> Array:
@@ -297,3 +316,82 @@ def _informative(X: Array, weights: Array) -> tuple[Array, Array]:
     if (varies := low < high).any():
         weights = weights * ~np.isnan(X[:, varies]).all(axis=1)
     return merge_rows(np.where(varies, X, low), weights)
+
+
+def _choose_ensemble(
+    linear: Coordinates,
+    ensembles: Ensembles,
+    columns: Sequence[Column],
+    X: Array,
+    weights: Array,
+    size: int | None,
+) -> tuple[Coordinates, Ensembles, int, float]:
+    """Return the coordinates, their ensembles, the size, and the factor on errors.
+
+    Linear coordinates keep a mean unbiased. If any value of the rows ``X`` is remote,
+    normal scores are tried too, and are taken if they gain more than a standard error.
+    """
+    systems, best = {linear: ensembles}, linear
+    if not len(rows := ensembles.held_out):
+        return linear, ensembles, 1, 1.0
+    truth = ensembles.table.X[rows]
+    holes = hide_values(truth, _HIDDEN, np.random.default_rng(ensembles.seed))
+    is_hidden = np.isnan(holes) & ~np.isnan(truth)
+
+    @cache
+    def moments(system: Coordinates, size: int) -> Array:
+        given = np.where(is_hidden, np.nan, systems[system].table.X[rows])
+        folds = systems[system].predict_held_out(size, conditional_moments, given)
+        return np.concatenate(folds, axis=1)
+
+    def losses(system: Coordinates, size: int) -> Array:
+        errors = _linear_means(system, moments(system, size)) - truth
+        return weights[rows] * np.minimum(errors**2, _FAR**2).sum(1, where=is_hidden)
+
+    if np.nanmax(np.abs(ensembles.table.X)) > _REMOTE:
+        scores, trial_size = linear.as_scores(columns), size or ensembles.sizes[0]
+        systems[scores] = replace(ensembles, table=scores.table(X, weights))
+        gains = losses(linear, trial_size) - losses(scores, trial_size)
+        if gains.sum() > gains.std() * np.sqrt(len(gains)):
+            best = scores
+    size = size or ensembles.best_size(lambda size: losses(best, size).sum())
+    held_out, (i, j) = systems[best].table.subset(rows), is_hidden.nonzero()
+    hidden = moments(best, size)[:, i, j], held_out.X[i, j], held_out.weights[i]
+    return best, systems[best], size, _error_factor(*hidden)
+
+
+def _error_factor(moments: Array, values: Array, weights: Array) -> float:
+    """Return the factor on the errors of draws that gives those the right variance.
+
+    The squared errors of the means, each divided by its predicted variance, average 1.
+    """
+    means, squares, within = moments
+    between = np.maximum(squares - means**2, 0)
+
+    def is_enough(factor: float) -> bool:
+        ratios = (values - means) ** 2 / (between + factor**2 * within)
+        return bool(np.average(np.minimum(ratios, _FAR**2), weights=weights) < 1)
+
+    return _ERROR_FACTORS[bisect(_ERROR_FACTORS[:-1], False, key=is_enough)]
+
+
+def _linear_means(coordinates: Coordinates, moments: Array) -> Array:
+    """Turn ``conditional_moments`` into means in linear coordinates.
+
+    A normal score is taken to be Gaussian, and is mapped back at a few nodes. A node
+    counts as at most ``_FAR`` from the middle one, so that a remote code adds no bias.
+    """
+    means = moments[0].copy()
+    for j, (values, scores) in enumerate(coordinates.knots):
+        values = (values - coordinates.centers[j]) / coordinates.scales[j]
+        mean, square, within = moments[:, :, j]
+        nodes = mean + np.outer(_NODES, np.sqrt((square - mean**2).clip(0) + within))
+        restored = np.interp(nodes, scores, values)
+        if len(values) > 1:  # Going on beyond the ends keeps a flag's mean unbiased.
+            slopes = (np.diff(values) / np.diff(scores))[[0, -1]]
+            restored += slopes[0] * np.minimum(nodes - scores[0], 0)
+            restored += slopes[1] * np.maximum(nodes - scores[-1], 0)
+        middle = restored[len(_NODES) // 2]
+        shifts = np.average((restored - middle).clip(-_FAR, _FAR), 0, _NODE_WEIGHTS)
+        means[:, j] = np.clip(middle + shifts, values[0], values[-1])
+    return means
