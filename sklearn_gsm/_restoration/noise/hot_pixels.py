@@ -1,29 +1,31 @@
-"""Isolated hot and dead pixels, which are told from stars by their surroundings.
+"""Isolated hot and dead pixels, which are told from the scene by their surroundings.
 
 A lens spreads even a point of light over the adjacent pixels, and a faulty pixel leaves
 them as they were. So a pixel counts as faulty if it stands far out from all eight of
-its neighbours, and the four adjacent ones aren't raised with it. Specks in a sharp
-texture can pass that test too, but they are rare in smooth regions. So nothing is
-repaired unless many of the cases lie in such regions.
+its neighbours, and the four adjacent ones aren't raised with it. But some scenes are
+sharper than their pixels, as print is, and the dot of an i passes that test too. Such a
+scene also has lines that are one pixel wide. So a faulty pixel must stand out much
+further than any such detail around it.
 """
 
+from functools import reduce
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._utils.types import Array
 
 # A faulty pixel lies this many standard deviations of the noise beyond every neighbour.
 # Gaussian noise alone does so about once in ten million pixels.
 _MIN_GAP = 4.5
-# It also lies this many times their spread from their median, so it is no fine detail.
-_MIN_EXCESS_OVER_SPREAD = 3.0
-# A clear case stands out by this many spreads of its wider surroundings too. Faults are
-# as common in smooth regions as elsewhere, so at least this share of them are clear.
-_CLEAR_EXCESS_OVER_SPREAD, _MIN_CLEAR_SHARE = 7.0, 0.2
 # A star that is 1.2 pixels wide at half its height raises the adjacent pixels by 15% of
 # its peak. A faulty pixel's may be raised by about half that, to allow for noise.
 _MAX_ADJACENT_SHARE = 0.08
-_DOWN, _ACROSS = np.indices((5, 5)).reshape(2, -1)
-_SQUARED_DISTANCES = (_DOWN - 2) ** 2 + (_ACROSS - 2) ** 2
+# The gap is also this many times the height of the detail within this many pixels.
+_MIN_GAP_OVER_DETAIL, _RADIUS = 1.5, 12
+# These mark places in a window of 5x5 pixels.
+_DOWN, _ACROSS = np.abs(np.indices((5, 5)) - 2)
+_IS_ADJACENT, _RINGS = _DOWN + _ACROSS == 1, np.maximum(_DOWN, _ACROSS)
 
 
 def repair_channels(channels: Array, is_blurred: bool) -> Array:
@@ -45,35 +47,33 @@ def repair_channels(channels: Array, is_blurred: bool) -> Array:
 def repair_hot_pixels(channel: Array, is_blurred: bool = False) -> Array:
     """Give faulty pixels their neighbours' median in place, and return their mask.
 
-    The channel's noise must have unit variance. A blurred one has no specks, so each
-    case in it counts, however smooth its region is.
+    The channel's noise must have unit variance. A blurred one has no sharp detail.
     """
-    is_faulty = np.zeros(channel.shape, bool)
-    if min(channel.shape) < 3:
-        return is_faulty
-    (height, width), padded = channel.shape, np.pad(channel, 2, "reflect")
-    is_neighbour = np.isin(_SQUARED_DISTANCES, [1, 2])
-    highest, lowest = np.full_like(channel, -np.inf), np.full_like(channel, np.inf)
-    for y, x in zip(_DOWN[is_neighbour], _ACROSS[is_neighbour], strict=True):
-        np.maximum(highest, padded[y : y + height, x : x + width], out=highest)
-        np.minimum(lowest, padded[y : y + height, x : x + width], out=lowest)
-    rows, columns = np.nonzero(
-        np.maximum(channel - highest, lowest - channel) > _MIN_GAP
-    )
-
-    windows = padded[rows[:, None] + _DOWN, columns[:, None] + _ACROSS]
-    neighbours, ring = windows[:, is_neighbour], windows[:, _SQUARED_DISTANCES > 2]
-    median = np.median(neighbours, axis=1)
-    excess, spread = channel[rows, columns] - median, neighbours.std(axis=1)
-    rise = windows[:, _SQUARED_DISTANCES == 1].mean(axis=1) - np.median(ring, axis=1)
-    is_found = np.abs(excess) > _MIN_EXCESS_OVER_SPREAD * spread
-    is_found &= rise / excess < _MAX_ADJACENT_SHARE
-    is_clear = np.abs(excess) > _CLEAR_EXCESS_OVER_SPREAD * np.maximum(
-        ring.std(axis=1), spread
-    )
-    may_be_specks = np.sum(is_found & is_clear) < _MIN_CLEAR_SHARE * is_found.sum()
-    if may_be_specks and not is_blurred:
-        return is_faulty
-    found = rows[is_found], columns[is_found]
-    channel[found], is_faulty[found] = median[is_found], True
+    windows = sliding_window_view(np.pad(channel, 2, "reflect"), (5, 5))
+    gaps = _gaps(windows, _RINGS == 1)
+    is_faulty = (gaps > _MIN_GAP) & (min(channel.shape) >= 3)
+    around = windows[is_faulty]
+    excess = around[:, 2, 2] - _median(around, 1)
+    rise = around[:, _IS_ADJACENT].mean(axis=1) - _median(around, 2)
+    is_faulty[is_faulty.copy()] = rise / excess < _MAX_ADJACENT_SHARE
+    if is_faulty.any() and not is_blurred:
+        lines = (_gaps(windows, _IS_ADJACENT & (x == 0)) for x in (_DOWN, _ACROSS))
+        heights = np.pad(np.maximum(*lines) * ~is_faulty, _RADIUS)
+        for y, x in np.argwhere(is_faulty):
+            nearby = heights[y : y + 2 * _RADIUS + 1, x : x + 2 * _RADIUS + 1]
+            # The highest two may be a pair of faults that touch.
+            detail = np.partition(nearby, -3, axis=None)[-3]
+            is_faulty[y, x] = gaps[y, x] > _MIN_GAP_OVER_DETAIL * detail
+    channel[is_faulty] = _median(windows[is_faulty], 1)
     return is_faulty
+
+
+def _gaps(windows: Array, is_neighbour: Array) -> Array:
+    """Return how far each window's centre lies outside the range of some neighbours."""
+    neighbours = [windows[..., y, x] for y, x in np.argwhere(is_neighbour)]
+    low, high = reduce(np.minimum, neighbours), reduce(np.maximum, neighbours)
+    return np.abs(windows[..., 2, 2] - np.clip(windows[..., 2, 2], low, high))
+
+
+def _median(windows: Array, ring: int) -> Array:
+    return np.median(windows[:, _RINGS == ring], axis=1)

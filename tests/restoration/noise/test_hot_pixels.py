@@ -34,6 +34,13 @@ def test_noise_and_fine_detail_are_not_faulty(photos, rng):
     assert repair_hot_pixels(rng.normal(photos[2] / 5)).mean() < 1e-4
 
 
+def test_dots_beside_thin_lines_are_not_faulty(rng):
+    page = rng.normal(size=(60, 120))
+    page[20:28, 10:60:10] -= 80
+    page[17, 10:120:10] -= 80
+    assert np.argwhere(repair_hot_pixels(page))[:, 1].tolist() == [70, 80, 90, 100, 110]
+
+
 def test_a_white_speck_is_not_repaired_in_only_some_channels(rng):
     channels = rng.normal(size=(3, 40, 40))
     channels[:, 10, 10] += 30
