@@ -9,9 +9,12 @@ import sys
 import tracemalloc
 from functools import partial
 
+import dask.array as da
 import numpy as np
+import pandas as pd
 from scipy import ndimage, stats
 from sklearn.base import is_regressor
+from sklearn.decomposition import FastICA
 from sklearn.ensemble import IsolationForest
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -33,10 +36,16 @@ ROW_ESTIMATORS = [
         "fit score_samples predict_proba",
         GaussianMixture(4, random_state=0),
     ),
+    (gsm.GSMDensity(n_components="auto", random_state=0), "fit", None),
     (gsm.GSMDensity(conditional=True), "fit score_samples", None),
     (gsm.DivisiveNormalizer(), "fit transform score", None),
     (
         gsm.DivisiveNormalizer("radial"),
+        "fit transform inverse_transform log_det_jacobian",
+        None,
+    ),
+    (
+        gsm.DivisiveNormalizer("generalized"),
         "fit transform inverse_transform log_det_jacobian",
         None,
     ),
@@ -50,14 +59,32 @@ ROW_ESTIMATORS = [
         "fit score_samples sample",
         None,
     ),
-    (gsm.GSMCopula(random_state=0), "fit score_samples sample", None),
+    (
+        gsm.TransformedDensity(FastICA(random_state=0), gsm.MonotoneCDFDensity()),
+        "fit score_samples sample",
+        None,
+    ),
+    (
+        gsm.GSMCopula(random_state=0),
+        "fit score_samples sample predict_distribution",
+        None,
+    ),
+    (gsm.GSMCopula(4, random_state=0), "fit score_samples predict", None),
     (
         gsm.GSMOutlierDetector(random_state=0),
         "fit score_samples predict",
         IsolationForest(random_state=0),
     ),
     (gsm.GSMRegressor(random_state=0), "fit predict predict_distribution", None),
-    (gsm.GSMImputer(random_state=0), "fit transform", None),
+    (gsm.GSMImputer(random_state=0), "fit transform draw_imputations", None),
+]
+FRAME_ESTIMATORS = [
+    (gsm.GSMCopula(random_state=0), "fit score_samples sample", None),
+    (gsm.GSMOutlierDetector(random_state=0), "fit predict", None),
+]
+DASK_ESTIMATORS = [
+    (gsm.GSMDensity(), "fit score_samples", None),
+    (gsm.MonotoneCDFDensity(), "fit transform", None),
 ]
 IMAGE_ESTIMATORS = [
     (gsm.WaveletNeighborhoods(), "transform locate", None),
@@ -68,6 +95,10 @@ IMAGE_ESTIMATORS = [
     (gsm.GSMDenoiser(), "transform estimate_noise", None),
     (gsm.GSMDeconvolver([[1, 2, 1]]), "transform", None),
     (gsm.GSMDenoiser(method="wavelet"), "transform", None),
+]
+STACK_ESTIMATORS = [
+    (gsm.GSMDenoiser(stack=True), "transform", None),
+    (gsm.GSMDeconvolver(np.ones((3, 3, 3)), volume=True), "transform", None),
 ]
 
 
@@ -82,6 +113,22 @@ def images(side: int) -> np.ndarray:
     return np.round(image)[None]
 
 
+def volume(depth: int, side: int) -> np.ndarray:
+    noise = np.random.default_rng(0).standard_t(2, (2, depth, side, side))
+    return np.round(100 * ndimage.gaussian_filter(noise[0], 2) + noise[1].clip(-3, 3))
+
+
+def with_text_and_dates(X: np.ndarray) -> pd.DataFrame:
+    frame = pd.DataFrame(X[:, 2:]).add_prefix("x")
+    frame["kind"] = np.array(["low", "middle", "high"])[np.digitize(X[:, 0], [0, 4])]
+    frame["day"] = pd.Timestamp(2020, 1, 1) + pd.to_timedelta(X[:, 1].round(), "D")
+    return frame
+
+
+def in_four_chunks(X: np.ndarray) -> da.Array:
+    return da.from_array(X, (len(X) // 4 + 1, -1))
+
+
 def call(estimator, method: str, X: np.ndarray):
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     if is_regressor(last):
@@ -89,12 +136,16 @@ def call(estimator, method: str, X: np.ndarray):
         return partial(getattr(estimator, method), *table)
     if isinstance(last, gsm.GSMImputer):
         X = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
-    arguments = {
-        "sample": (len(X),),
-        "posterior_mean": (X, 1.0),
-        "ppf": (stats.logistic.cdf(X).clip(0.001, 0.999),),
-    }
-    return partial(getattr(estimator, method), *arguments.get(method, (X,)))
+    if method == "predict_distribution":
+        return partial(estimator.predict_distribution, X, 0)
+    if method == "sample":
+        return partial(estimator.sample, len(X))
+    if method == "ppf":
+        X = stats.logistic.cdf(X).clip(0.001, 0.999)
+    arguments = (X, 1.0) if method == "posterior_mean" else (X,)
+    function = partial(getattr(estimator, method), *arguments)
+    is_lazy = isinstance(X, da.Array) and method != "fit"
+    return (lambda: function().compute()) if is_lazy else function
 
 
 def in_both_precisions(X: np.ndarray) -> list[np.ndarray]:
@@ -109,7 +160,14 @@ def peak_memory(function) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
-def table(estimators, small: np.ndarray, large: np.ndarray, names: list[str]) -> None:
+def table(
+    estimators, small: np.ndarray, large: np.ndarray, names: list[str], wrap=np.asarray
+) -> None:
+    """Print the times. ``wrap`` turns an array into the input of the estimators."""
+
+    def prepare(estimator, method: str, X: np.ndarray):
+        return call(estimator, method, wrap(X))
+
     print_header(
         "Estimator", "Method", *names, "In a Pipeline", "Peak memory", "Peer, large"
     )
@@ -118,20 +176,26 @@ def table(estimators, small: np.ndarray, large: np.ndarray, names: list[str]) ->
         for method in methods.split():
             is_fit = method.endswith("fit")
             if not is_fit and not hasattr(estimator, "n_features_in_"):
-                call(estimator, "fit", large)()
-            on_small = [call(estimator, method, x) for x in in_both_precisions(small)]
-            on_large = [call(estimator, method, x) for x in in_both_precisions(large)]
+                prepare(estimator, "fit", large)()
+            on_small = [
+                prepare(estimator, method, x) for x in in_both_precisions(small)
+            ]
+            on_large = [
+                prepare(estimator, method, x) for x in in_both_precisions(large)
+            ]
             pipeline = make_pipeline(estimator)
             one_row = piped = theirs = ""
             if has_rows and not is_fit:
-                one_row = ms(*best_times(call(estimator, method, small[:1]), rounds=5))
+                one_row = ms(
+                    *best_times(prepare(estimator, method, small[:1]), rounds=5)
+                )
             small_times = " / ".join(map(ms, best_times(*on_small, rounds=2)))
             if hasattr(pipeline, method):
-                piped = ms(*best_times(call(pipeline, method, small), rounds=2))
+                piped = ms(*best_times(prepare(pipeline, method, small), rounds=2))
             large_times = " / ".join(map(ms, best_times(*on_large, rounds=1)))
             memory = peak_memory(on_large[0])
             if hasattr(peer, method):
-                [seconds] = best_times(call(peer, method, large), rounds=1)
+                [seconds] = best_times(prepare(peer, method, large), rounds=1)
                 theirs = f"{type(peer).__name__} {ms(seconds)}"
             cells = [small_times, large_times, piped, memory, theirs]
             if has_rows:
@@ -160,6 +224,13 @@ if __name__ == "__main__":
     )
     factor = parser.parse_args().times
     n, side = 50_000 * factor, round(320 * factor**0.5)
-    table(ROW_ESTIMATORS, rows(100), rows(n), ["One row", "100 x 6", f"{n:,} x 6"])
+    sizes = rows(100), rows(n), ["One row", "100 x 6", f"{n:,} x 6"]
+    table(ROW_ESTIMATORS, *sizes)
+    print("DataFrames with a column of text and one of dates:")
+    table(FRAME_ESTIMATORS, *sizes, with_text_and_dates)
+    print("Dask arrays:")
+    table(DASK_ESTIMATORS, *sizes, in_four_chunks)
     table(IMAGE_ESTIMATORS, images(32), images(side), ["32 x 32", f"{side} x {side}"])
+    stacks = volume(8, 32), volume(16, side // 2)
+    table(STACK_ESTIMATORS, *stacks, [" x ".join(map(str, x.shape)) for x in stacks])
     import_time()

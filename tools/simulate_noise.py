@@ -18,7 +18,7 @@ from scipy import fft, ndimage
 LUMINANCE = np.array([0.299, 0.587, 0.114])
 CHARACTERS = "abcdefghijklmnopqrstuvwxyzaeeinorstAMT0123,.        "
 # These are the shares of photographs, textures, cells, points, drawings and pages.
-GREY_SCENES = [0.33, 0.16, 0.07, 0.32, 0.03, 0.09]
+GREY_SCENES = [0.26, 0.14, 0.07, 0.40, 0.06, 0.07]
 COLOUR_SCENES = [0.66, 0.20, 0.04, 0.04, 0.03, 0.03]
 # These are the shares of no noise, Gaussian noise, photons and a camera's noise.
 GREY_NOISES, COLOUR_NOISES = [0.11, 0.52, 0.29, 0.08], [0.1, 0.3, 0.1, 0.5]
@@ -252,11 +252,11 @@ def gaussian_noise(rng, clean: np.ndarray) -> np.ndarray:
         noise += rng.uniform(0.3, 2) * rng.normal(size=(*clean.shape[:2], 1))
     if rng.random() < 0.15:
         noise *= log_uniform(rng, 0.3, 3, clean.shape[2])
-    return log_uniform(rng, rng.choice([0.5, 3]), 70) * noise / noise.std()
+    return log_uniform(rng, rng.choice([0.1, 0.5, 3, 3]), 70) * noise / noise.std()
 
 
 def photon_noise(rng, clean: np.ndarray) -> np.ndarray:
-    peak = log_uniform(rng, *[(0.2, 20), (3, 300), (30, 30_000)][rng.integers(3)])
+    peak = log_uniform(rng, *[(0.2, 20), (3, 300), (30, 200_000)][rng.integers(3)])
     gain = (np.quantile(clean, 0.995) + 1) / peak
     counts = rng.poisson(clean / gain)
     if rng.random() < 0.25:  # A photomultiplier amplifies each photon at random.

@@ -118,7 +118,7 @@ def spectrum_rows(example: Example, own: float, rng) -> tuple | None:
     """
     noisy, clean, noise = (np.moveaxis(x, 2, 0) for x in example[:3])
     small = np.geomspace(8, [48, 64], 20, False, int)[rng.integers(20)]
-    height, width = small if rng.random() < 0.08 else (None, None)
+    height, width = small if rng.random() < 0.12 else (None, None)
     frames = [noisy[:, :height, :width]]
     extremes = channel_extremes(frames)
     scales = estimate.sample_scales(frames, extremes, "An example")

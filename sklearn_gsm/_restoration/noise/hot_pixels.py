@@ -75,5 +75,5 @@ def _gaps(windows: Array, is_neighbour: Array) -> Array:
     return np.abs(windows[..., 2, 2] - np.clip(windows[..., 2, 2], low, high))
 
 
-def _median(windows: Array, ring: int) -> Array:
-    return np.median(windows[:, _RINGS == ring], axis=1)
+def _median(windows: Array, distance: int) -> Array:
+    return np.median(windows[:, distance == _RINGS], axis=1)
