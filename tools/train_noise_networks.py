@@ -292,7 +292,7 @@ def fit_spectrum(inputs, noise, detail, strata, own) -> list[np.ndarray]:
     mirrored += noise[:, swapped], detail[:, swapped], is_camera, *others
     rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
     # Cameras differ less than scenes do, so their examples need less jitter.
-    jitter = np.where(np.tile(is_camera, 2), 0.14, 0.21)
+    jitter = np.where(np.tile(is_camera, 2), 0.13, 0.18)
     widths = 192, 192, 128, len(swapped)
     return train(rows, widths, spectrum_loss, jitter, N_EPOCHS, batch=256)
 
