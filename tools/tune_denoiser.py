@@ -29,8 +29,7 @@ import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
 
-from sklearn_gsm._restoration.patch import method
-from sklearn_gsm._restoration.patch.grouping import groups
+from sklearn_gsm._restoration.patch import groups, method
 from sklearn_gsm._restoration.patch.prior import default_prior
 from sklearn_gsm._restoration.patch.settings import Settings
 
@@ -46,7 +45,6 @@ LOCAL = ["rounds", "contrast_factor", "kaiser_beta", "crossover"]
 # The search measures each constant in these units, or else in units of 1.
 UNITS = {
     "kaiser_beta": 8,
-    "group_kaiser_beta": 8,
     "contrast_factor": 3,
     "sigma": 0.6,
     "max_power": 50,
@@ -84,7 +82,7 @@ class Run:
             (groups, "match"): [],
             (method, "related_channels"): [],
             (method, "related_frames"): [],
-            (method, "denoise_locally"): [],
+            (method.LocalStage, "denoise"): [],
         }
         recorders = {
             key: recording(getattr(*key), results)
@@ -96,7 +94,7 @@ class Run:
         """Return the derivative of the denoised pixels in one constant."""
         replays = {k: mock.Mock(side_effect=v) for k, v in self._results.items()}
         if name[0] in LOCAL:
-            del replays[method, "denoise_locally"]
+            del replays[method.LocalStage, "denoise"]
         changed = self._denoise(moved(self.settings, name, DIFFERENCE), replays)
         return (changed - self.denoised).ravel() / DIFFERENCE
 
@@ -253,10 +251,7 @@ def load_examples(paths: Sequence[Path], part: str, side: int) -> list[Example]:
 # The local stage is searched alone, because it must also serve without the other.
 PARTS = {
     "local": (Settings(passes=()), LOCAL),
-    "nonlocal": (
-        Settings(),
-        ["passes", "group_kaiser_beta", "change_variance", "detail_variance"],
-    ),
+    "nonlocal": (Settings(), ["passes", "change_variance", "detail_variance"]),
     "correlated": (Settings(), ["min_power", "max_power"]),
     "sequence": (Settings(), ["sequence_passes", "motion_variance"]),
 }

@@ -12,9 +12,7 @@ The paper keeps only the centre of each neighbourhood's posterior mean. Here a
 coefficient's estimate is the average over all nine squares that contain it.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
 from math import ceil
 
 import numpy as np
@@ -36,39 +34,32 @@ def denoise_bls_gsm(tile: Array, spectra: Array, n_jobs: int | None) -> Array:
     """Denoise each frame and channel of a tile. This is a ``standardization.Method``.
 
     The noise is taken to be white noise convolved with a kernel, whose Fourier
-    transform is the square root of the spectrum. Its covariances in the bands are the
-    same in every frame, so they are cached.
+    transform is the square root of the spectrum. Each frame is extended to a size that
+    is quick to transform, and to at least 64 pixels a side, to give the kernel room.
     """
+    height, width = (fft.next_fast_len(max(n, 64), real=True) for n in tile.shape[2:])
+    margins = [(0, height - tile.shape[2]), (0, width - tile.shape[3])]
     denoised = np.empty_like(tile)
     for c, spectrum in enumerate(spectra):
         kernel = fft.fftshift(fft.ifft2(np.sqrt(spectrum)).real)
-        covariances_for = cache(partial(_noise_covariances, kernel))
-        denoised[:, c] = [
-            _denoise_channel(covariances_for, n_jobs, x) for x in tile[:, c]
-        ]
+        covariances = _noise_covariances(kernel, (height, width))
+        for t, image in enumerate(tile[:, c]):
+            padded = np.pad(image, margins, "symmetric")
+            noise = _find_noise(padded, covariances, n_jobs)
+            denoised[t, c] = image - noise[: image.shape[0], : image.shape[1]]
     return denoised
 
 
-def _denoise_channel(
-    covariances_for: Callable[[Shape], _ByBand], n_jobs: int | None, tile: Array
-) -> Array:
-    """Estimate the noise in every band, and subtract the image that those bands make.
-
-    The tile is extended by reflection to a size that is quick to transform, and to at
-    least 64 pixels a side, so that the noise's kernel has room in it.
-    """
-    margins = [(0, fft.next_fast_len(max(n, 64), real=True) - n) for n in tile.shape]
-    padded = np.pad(tile, margins, "symmetric")
-    levels = _pyramid_levels(padded.shape)
-    transform = levels[0].forward((padded - padded.mean()).astype(_DTYPE))
-    noise_transform = np.zeros_like(transform)
-    for level, covariances in zip(levels, covariances_for(padded.shape), strict=True):
-        bands, parents = _bands_and_parents(level, transform)
-        tasks = list(zip(bands, parents, covariances, strict=True))
-        band_noises = list(map_threads(lambda task: _band_noise(*task), tasks, n_jobs))
-        noise_transform[level.corner()] += level.synthesize(band_noises)
-    noise = levels[0].inverse(noise_transform, np.ones_like(noise_transform))
-    return tile - noise[: tile.shape[0], : tile.shape[1]]
+def _find_noise(image: Array, covariances: _ByBand, n_jobs: int | None) -> Array:
+    """Estimate the noise in every band, and return the image that those bands make."""
+    levels = _pyramid_levels(image.shape)
+    transform = levels[0].forward((image - image.mean()).astype(_DTYPE))
+    noise = np.zeros_like(transform)
+    for level, of_level in zip(levels, covariances, strict=True):
+        tasks = list(zip(*_bands_and_parents(level, transform), of_level, strict=True))
+        bands = list(map_threads(lambda task: _band_noise(*task), tasks, n_jobs))
+        noise[level.corner()] += level.synthesize(bands)
+    return fft.idctn(noise, norm="ortho")
 
 
 def _band_noise(band: Array, parent: Array, covariance: Array) -> Array:

@@ -2,10 +2,8 @@
 
 Read ``method.py`` first, which runs two stages with the constants of ``settings.py``.
 
-The local stage is ``half_quadratic.py``, which ``multiscale.py`` runs at several sizes.
-It uses the prior of ``prior.py``, whose likely components ``shortlist.py`` finds.
-
-The non-local stage is the folder ``grouping``.
-
-Both get the noise's covariance from ``spectrum.py``, and patches from ``layout.py``.
+The first stage is ``local.py``. It uses the prior of ``prior.py``, whose likely
+components ``shortlist.py`` finds. The second, non-local stage is ``groups.py``. It
+filters the patches that ``matching.py`` finds to be alike. Both stages get the noise's
+covariance from ``spectrum.py``.
 """

@@ -76,9 +76,9 @@ class Settings(NamedTuple):
         The non-local stage's schedule for one frame, and for frames of one scene.
     contrast_factor : float
         The prior is scaled to the image's contrast times this factor.
-    kaiser_beta, group_kaiser_beta : float
-        The shape of the Kaiser window that weights a patch's pixels in the average, in
-        each stage. At 0 it is flat, and higher values favour the patch's centre.
+    kaiser_beta : float
+        The shape of the Kaiser window that weights a patch's pixels in an average. At 0
+        it is flat, and higher values favour the patch's centre.
     crossover : float
         The frequency at which the weight of a half-size image has fallen to ``1 / e``,
         as a fraction of that image's highest frequency.
@@ -115,7 +115,6 @@ class Settings(NamedTuple):
     )
     contrast_factor: float = 1.4
     kaiser_beta: float = 2.0
-    group_kaiser_beta: float = 1.8
     crossover: float = 0.48
     change_variance: float = 0.003
     detail_variance: float = 0.001

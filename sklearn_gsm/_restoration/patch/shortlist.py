@@ -1,15 +1,27 @@
 """A quick choice of the few components that may explain a noisy patch.
 
-Scoring every component exactly, at every multiplier, would take most of the time of a
-round. So the components are ranked by an approximate density, and only the best
-few get their exact posterior probabilities. There are two approximations:
+The exact likelihood of a component is a sum over its multipliers, and computing it for
+every component would take most of the denoiser's time. So the components are ranked by
+an approximate likelihood, and only the best few get the exact one.
 
-1. The multiplier isn't integrated out. It is set so that the component's power matches
-   the patch's, and Student's density replaces the Gaussian to allow for the error.
-2. Only the lowest frequencies keep their correlations. The others are independent.
+Take a patch ``x`` of ``d`` cosine coefficients, in coordinates where the noise is
+white. Its mean square gives an estimate ``v`` of its signal's variance. Let ``S`` be a
+component's scatter, scaled to a mean variance of 1. If the patch is from that
+component, it has about the covariance::
 
-The squared Mahalanobis distances are then linear in a few hundred products of a patch's
-coefficients, so one matrix product gives them for all patches of about the same power.
+    C = v S + I.
+
+Since ``v`` is only an estimate, the likelihood is Student's and not the Gaussian's,
+with ``f`` degrees of freedom. Let ``w`` be the prior probability of this component with
+a multiplier that gives about the variance ``v``. Minus twice the log-posterior is then,
+up to a constant::
+
+    (f + d) log(f + x' inv(C) x) + log det C - 2 log w.
+
+Two things make this quick. ``v`` is rounded to one of a few values, so that every
+``inv(C)`` is known in advance. And only the lowest frequencies keep their correlations
+in ``S``, so that ``x' inv(C) x`` has a few hundred terms ``x[i] x[j]``. One matrix
+product then sums those terms for all components, and for all patches of one ``v``.
 """
 
 from collections.abc import Sequence
@@ -23,69 +35,86 @@ from ..._utils.types import Array
 # This many coefficients keep their correlations. Time grows with its square, and 35
 # gain only about 0.01 dB.
 _N_CORRELATED = 21
-# Student's degrees of freedom. Anything from 5 to 20 does as well.
-_DEGREES_OF_FREEDOM = 10
-# A patch's power, over the noise's, is rounded to one of these. Steps of a factor of e
-# are within the multiplier's uncertainty.
-_LOG_POWERS = np.arange(-2.0, 14.0)
+_DEGREES_OF_FREEDOM = 10  # Anything from 5 to 20 does as well.
+# A mean square is rounded to one of these. A factor of e is within its uncertainty.
+_MEAN_SQUARES = np.exp(np.arange(-2.0, 14.0))
+# These are the matching values of v. A strong patch is nearly all signal. Subtracting
+# the noise's 1 would leave a weak one none, so it keeps a small share instead.
+_VARIANCES = _MEAN_SQUARES * _MEAN_SQUARES / (_MEAN_SQUARES + 3)
 
 
 class Shortlist:
-    """Ranks centred components, given the covariance of the noise up to a factor."""
+    """Ranks centred components, given the covariance of the noise up to a factor.
+
+    Attributes
+    ----------
+    whitening : ndarray of shape (d, d)
+        It is triangular, and so leaves the low frequencies first.
+    coefficients : ndarray of shape (n_variances, n_components, n_terms)
+        The coefficients of the ``_terms`` in ``x' inv(C) x``.
+    log_determinants : ndarray of shape (n_variances, n_components)
+        The values of ``log det C``.
+    log_signals, log_weights : ndarray of shape (n_components, n_multipliers)
+        The log of the signal's variance at each multiplier, and of its probability.
+    """
 
     def __init__(self, components: Sequence[DiscreteGSM], covariance: Array) -> None:
-        # Whitening by a triangular matrix leaves the low frequencies first.
+        d, n = len(covariance), _N_CORRELATED
         whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-        scatters = whitening @ np.array([c.scatter for c in components]) @ whitening.T
-        n = min(_N_CORRELATED, len(covariance))
-        variances = np.diagonal(scatters, axis1=1, axis2=2)
-        powers = np.exp(_LOG_POWERS)
-        # A strong signal has nearly all of the power, and a weak one a small share.
-        signal = powers**2 / (powers + 3)
-        z2 = signal[:, None] / np.maximum(variances.mean(axis=1), 1e-30)
-        eigenvalues, axes = np.linalg.eigh(scatters[:, :n, :n])
-        totals = 1 + z2[..., None] * np.c_[eigenvalues.clip(0), variances[:, n:]]
-        precisions = (axes / totals[..., None, :n]) @ axes.swapaxes(1, 2)
-        self._pairs = i, j = np.triu_indices(n)
-        terms = [precisions[..., i, j] * np.where(i == j, 1, 2), 1 / totals[..., n:]]
-        self._coefficients = np.concatenate(terms, axis=-1).astype(np.float32)
-        self._whitening = whitening.astype(np.float32)
-        self._n_correlated = n
-        self._log_determinants = np.log(totals).sum(axis=-1)
-        self._log_z2 = np.log(z2)[..., None] - [c.log_z2 for c in components]
-        self._log_weights = np.array([c.log_weights for c in components])
+        S = whitening @ np.array([c.scatter for c in components]) @ whitening.T
+        sizes = np.maximum(np.einsum("cii->c", S) / d, 1e-30)
+        S /= sizes[:, None, None]
 
-    def best(self, columns: Array, gain: float, sigma: float, n_best: int) -> Array:
-        """Return the indices of each row's best components, as (n_best, n_rows).
+        # The correlated block of C has the eigenvectors of that of S, whatever v is.
+        eigenvalues, axes = np.linalg.eigh(S[:, :n, :n])
+        low = 1 + np.multiply.outer(_VARIANCES, eigenvalues.clip(0))
+        high = 1 + np.multiply.outer(_VARIANCES, np.einsum("cii->ci", S)[:, n:])
+        precisions = (axes / low[..., None, :]) @ axes.mT
+        i, j = np.triu_indices(min(n, d))
+        of_pairs = precisions[..., i, j] * np.where(i == j, 1, 2)
 
-        ``columns``, ``gain`` and ``sigma`` mean what they do for ``NoisyMixture``.
+        self.whitening = whitening.astype(np.float32)
+        self.coefficients = np.dstack([of_pairs, 1 / high]).astype(np.float32)
+        self.log_determinants = np.log(low).sum(axis=-1) + np.log(high).sum(axis=-1)
+        self.log_signals = np.log(sizes)[:, None] + [c.log_z2 for c in components]
+        self.log_weights = np.array([c.log_weights for c in components])
+
+    def best(self, patches: Array, gain: float, sigma: float, n_best: int) -> Array:
+        """Return the indices of each patch's best components, as (n_best, n_patches).
+
+        ``patches`` has the shape (d, n_patches). ``gain`` multiplies the components'
+        signal, and ``sigma`` the noise.
         """
-        white = (self._whitening / np.float32(sigma)) @ columns
-        (d, n_rows), (i, j) = white.shape, self._pairs
-        log_powers = np.log(np.einsum("dn,dn->n", white, white) / d + 1e-30)
-        levels = np.searchsorted(_LOG_POWERS[:-1] + 0.5, log_powers)
-        penalties = self._penalties(gain / sigma)
-        costs = np.empty((n_rows, penalties.shape[1]), np.float32)
-        for level in np.unique(levels):
-            rows = np.flatnonzero(levels == level)
-            x = white.take(rows, axis=1)
-            products = np.concatenate([x[i] * x[j], x[self._n_correlated :] ** 2])
-            distances = np.abs(products.T @ self._coefficients[level].T)
-            distances += _DEGREES_OF_FREEDOM
-            costs[rows] = np.log(distances, out=distances) + penalties[level]
-        best = np.empty((min(n_best, costs.shape[1]), n_rows), int)
+        x = (self.whitening / np.float32(sigma)) @ patches
+        offsets = self._offsets(gain / sigma)
+        midpoints = np.sqrt(_MEAN_SQUARES[:-1] * _MEAN_SQUARES[1:])
+        nearest = np.searchsorted(midpoints, np.einsum("dn,dn->n", x, x) / len(x))
+        costs = np.empty((len(nearest), offsets.shape[1]), np.float32)
+        for v in np.unique(nearest):
+            chosen = np.flatnonzero(nearest == v)
+            distances = _terms(x.take(chosen, axis=1)).T @ self.coefficients[v].T
+            # Rounding could make a distance negative.
+            distances = np.abs(distances) + _DEGREES_OF_FREEDOM
+            costs[chosen] = np.log(distances) + offsets[v]
+        # For so few, taking the least again and again is quicker than a partition.
+        best = np.empty((min(n_best, costs.shape[1]), len(costs)), int)
         for choice in best:
             choice[:] = costs.argmin(axis=1)
-            costs[np.arange(n_rows), choice] = np.inf
+            costs[np.arange(len(costs)), choice] = np.inf
         return best
 
-    def _penalties(self, contrast: float) -> Array:
-        """Return the terms of the cost that depend only on the power and the component.
+    def _offsets(self, gain: float) -> Array:
+        """Return ``(log det C - 2 log w) / (f + d)``, by variance and component.
 
-        The cost is minus the log-density, over ``(degrees of freedom + d) / 2``. The
-        prior of ``log z**2`` is smoothed by a Gaussian kernel of unit width.
+        Multipliers count toward ``w`` by a Gaussian kernel of unit width in ``log v``.
         """
-        gaps = self._log_z2 - 2 * np.log(contrast)
-        log_priors = logsumexp(self._log_weights - gaps**2 / 2, axis=-1)
-        exponent = _DEGREES_OF_FREEDOM + len(self._whitening)
-        return ((self._log_determinants - 2 * log_priors) / exponent).astype(np.float32)
+        gaps = np.subtract.outer(np.log(_VARIANCES / gain**2), self.log_signals)
+        log_w = logsumexp(self.log_weights - gaps**2 / 2, axis=-1)
+        exponent = _DEGREES_OF_FREEDOM + len(self.whitening)
+        return ((self.log_determinants - 2 * log_w) / exponent).astype(np.float32)
+
+
+def _terms(x: Array) -> Array:
+    """Return the products of all pairs of low frequencies, and the others' squares."""
+    i, j = np.triu_indices(min(_N_CORRELATED, len(x)))
+    return np.concatenate([x[i] * x[j], x[_N_CORRELATED:] ** 2])

@@ -1,10 +1,15 @@
-"""Block matching, against an exhaustive search."""
+"""Which patches, channels and frames are found to be alike."""
 
 import numpy as np
 import pytest
 
-from sklearn_gsm._restoration.patch.grouping.matching import match
-from sklearn_gsm._restoration.patch.layout import Layout
+from sklearn_gsm._restoration.patch.matching import (
+    correlation,
+    match,
+    related_channels,
+    related_frames,
+)
+from sklearn_gsm._restoration.patches import Layout
 
 
 def places_of(groups, layout):
@@ -49,3 +54,35 @@ def test_the_search_reaches_its_radius_in_every_direction(rng):
 def test_a_reference_is_in_its_group_even_if_all_patches_are_equal():
     groups = match(np.ones((1, 1, 20, 20), np.float32), *[np.array([9])] * 2, 4, 8, 3)
     assert (0, 9, 9) in places_of(groups, Layout((1, 20, 20), 4))[0]
+
+
+@pytest.fixture(scope="module")
+def scenes(photos):
+    return photos[0][100:300, 100:300] * 1.0, photos[1][100:300, 200:400] * 1.0
+
+
+def test_channels_join_those_with_the_same_edges_whatever_the_sign(scenes):
+    a, b = scenes
+    channels = np.array([a, b, -np.sqrt(a), np.zeros_like(a), b**2])
+    assert related_channels(channels) == [[0, 2], [1, 4], [3]]
+    assert related_channels(np.array([a] * 6)) == [[0, 1, 2, 3], [4, 5]]
+
+
+def test_runs_of_frames_end_at_cuts_and_are_short(scenes):
+    a, b = scenes
+    panning = [a[3 * t : 3 * t + 96, 5 * t : 5 * t + 96] for t in range(8)]
+    frames = np.array([*panning, b[:96, :96], a[:96, :96], a[:96, :96]])
+    assert related_frames(frames) == [
+        slice(0, 4),
+        slice(4, 8),
+        slice(8, 9),
+        slice(9, 11),
+    ]
+
+
+def test_the_correlation_is_that_of_the_gradients_at_the_best_shift(rng):
+    a, b = rng.normal(size=(2, 200, 200))
+    assert correlation(a, 3 * a + 4 * b, 32, 0) == pytest.approx(0.6, abs=0.01)
+    shifted = np.roll(a, (2, -4), axis=(0, 1))
+    assert correlation(a, shifted, 32, 4) == pytest.approx(30 * 28 / 32**2, abs=0.01)
+    assert correlation(a, shifted, 32, 2) < 0.1

@@ -29,13 +29,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import correlate1d, uniform_filter
 
-from ...._utils.parallel import map_threads
-from ...._utils.types import Array
-from ..layout import Layout
-from ..settings import Pass, Settings
-from ..spectrum import Spectrum, filtered
-from .cholesky import inverse_cholesky
+from ..._utils.parallel import map_threads
+from ..._utils.types import Array
+from ..patches import Layout
 from .matching import Span, match, spans
+from .settings import Pass, Settings
+from .spectrum import Spectrum, filtered
 
 # A thread takes the references in a square of this side. Its groups then stay in the
 # cache, and are enough to outweigh the cost of NumPy's calls.
@@ -49,6 +48,7 @@ _MEAN_NOISE = 0.3
 # detail that the estimate has lost.
 _MATCH_WEIGHT = 0.15
 _WINDOW_SIDE = 15  # Local variances are taken over about two patches.
+_MAX_UNSPLIT = 12  # Products of smaller matrices cost more in overhead than they save.
 
 
 class NonlocalStage(NamedTuple):
@@ -92,11 +92,7 @@ class NonlocalStage(NamedTuple):
         return estimate + step.step_size * (sums[:-1] / sums[-1])
 
     def _sum_changes(
-        self,
-        noisy: Array,
-        estimate: Array,
-        step: Pass,
-        block: tuple[Span, ...],
+        self, noisy: Array, estimate: Array, step: Pass, block: tuple[Span, ...]
     ) -> Array:
         """Add up a block's filtered patches less the estimate, and their weights."""
         down, across = block
@@ -112,7 +108,7 @@ class NonlocalStage(NamedTuple):
             for weight in (step.pilot_weight, step.data_weight)
         )
         noise, weights = group_noise(pilot, data, step.sigma)
-        sums = layout.add_up(noise, groups, weights, self.settings.group_kaiser_beta)
+        sums = layout.add_up(noise, groups, weights, self.settings.kaiser_beta)
         sums[:-1] = step.data_weight * residual * sums[-1] - sums[:-1]
         return sums
 
@@ -138,12 +134,8 @@ def local_mean(squares: Array) -> Array:
 
 def _filter_channels(images: Array, responses: list[Array]) -> Array:
     """Filter each channel by its frequency response, unless that is one number."""
-    return np.array(
-        [
-            filtered(x, response) if response.size > 1 else x
-            for x, response in zip(images, responses, strict=True)
-        ]
-    )
+    pairs = zip(images, responses, strict=True)
+    return np.array([filtered(x, gains) if gains.size > 1 else x for x, gains in pairs])
 
 
 def _references(length: int, step: Pass) -> Array:
@@ -168,15 +160,15 @@ def group_noise(
     X, Y = (np.concatenate(x, axis=2) if len(x) > 1 else x[0] for x in (pilot, data))
     # The eigenvalues that noise gives a Gram matrix grow with both of its dimensions.
     ridge = sigma**2 * (size + len(pilot) * n_pixels) / 2
-    gram = X @ X.swapaxes(1, 2)
+    gram = X @ X.mT
     if _least_ridge(gram).max() > ridge:
         X, Y = X.astype(float), Y.astype(float)
-        gram = X @ X.swapaxes(1, 2)
+        gram = X @ X.mT
     ridges = np.maximum(ridge, _least_ridge(gram))
     np.einsum("gii->gi", gram)[:] += ridges
     root = inverse_cholesky(gram)
-    inverse = root.swapaxes(1, 2).copy() @ root
-    coefficients = (Y @ X.swapaxes(1, 2) @ inverse).astype(np.float32, copy=False)
+    inverse = root.mT.copy() @ root
+    coefficients = (Y @ X.mT @ inverse).astype(np.float32, copy=False)
     for patches, noise in zip(pilot, data, strict=True):
         noise -= coefficients @ patches
         if ridges.max() > 1.01 * ridge:
@@ -192,3 +184,39 @@ def _least_ridge(gram: Array) -> Array:
     """Return the least ridge that rounding can't swamp, with shape (n_groups, 1)."""
     traces = np.einsum("gii->g", gram)[:, None]
     return np.finfo(gram.dtype).eps ** _PRECISION_POWER * traces
+
+
+def inverse_cholesky(matrices: Array) -> Array:
+    """Return the lower triangular ``R`` with ``R.T @ R = inv(A)``, for each ``A``.
+
+    NumPy inverts a stack one matrix at a time, and always in float64. Halving the
+    matrices turns most of the work into products of stacks, which are several times as
+    fast. The recursion is that of the block Cholesky factorization, so it is as stable.
+    """
+    n = matrices.shape[-1]
+    if n <= _MAX_UNSPLIT:
+        return _eliminate(matrices)
+    head, tail, root = slice(n // 2), slice(n // 2, n), np.zeros_like(matrices)
+    root[:, head, head] = first = inverse_cholesky(matrices[:, head, head])
+    upper = first @ matrices[:, head, tail]
+    lower = np.ascontiguousarray(upper.mT)
+    schur_complement = matrices[:, tail, tail] - lower @ upper
+    root[:, tail, tail] = second = inverse_cholesky(schur_complement)
+    root[:, tail, head] = second @ (-lower @ first)
+    return root
+
+
+def _eliminate(matrices: Array) -> Array:
+    """Reduce ``[A, I]`` to ``[L.T, inv(L)]`` by Gaussian elimination.
+
+    The stack's axis is moved last, so that each step works on long contiguous runs.
+    """
+    n = matrices.shape[-1]
+    rows = np.zeros((n, 2 * n, len(matrices)), matrices.dtype)
+    rows[:, :n] = matrices.transpose(1, 2, 0)
+    rows[range(n), range(n, 2 * n)] = 1
+    for i in range(n):
+        active = slice(i + 1, n + i + 1)
+        rows[i, active] /= np.sqrt(rows[i, i])
+        rows[i + 1 :, active] -= rows[i, i + 1 : n, None] * rows[i, active]
+    return np.ascontiguousarray(rows[:, n:].transpose(2, 0, 1))

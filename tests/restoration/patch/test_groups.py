@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_gsm._restoration.patch.grouping import groups
+from sklearn_gsm._restoration.patch import groups
 from sklearn_gsm._restoration.patch.settings import Pass, Settings
 
 # The radius covers the whole of each image in these tests.
@@ -47,6 +47,14 @@ def test_it_equals_a_slow_version(rng, monkeypatch, n_channels, n_frames, contra
     monkeypatch.setattr(groups, "_BLOCK_SIDE", 8)
     estimate = rng.normal(0, contrast, (n_channels, n_frames, 13, 17))
     noisy = rng.normal(estimate)
-    stage = groups.NonlocalStage(Settings()._replace(group_kaiser_beta=2.0))
+    stage = groups.NonlocalStage(Settings(kaiser_beta=2.0))
     refined = stage.refine(noisy.astype(np.float32), estimate.astype(np.float32), STEP)
     assert_allclose(refined, slow_pass(noisy, estimate), atol=2e-3)
+
+
+@pytest.mark.parametrize("n", [1, 2, 12, 13, 32, 51])
+def test_the_inverse_cholesky_factors_are_those_of_lapack(rng, n):
+    X = rng.normal(size=(5, n, n + 3))
+    matrices = X @ X.swapaxes(1, 2)
+    expected = np.linalg.inv(np.linalg.cholesky(matrices))
+    assert_allclose(groups.inverse_cholesky(matrices), expected, atol=1e-10)

@@ -5,7 +5,7 @@ import pytest
 from scipy import fft
 
 from sklearn_gsm._gsm.model.wiener import NoisyMixture, diagonalize
-from sklearn_gsm._restoration.patch.multiscale import denoise_locally
+from sklearn_gsm._restoration.patch.local import LocalStage
 from sklearn_gsm._restoration.patch.prior import default_prior
 from sklearn_gsm._restoration.patch.settings import Round, Settings
 from sklearn_gsm._restoration.patch.spectrum import Spectrum
@@ -87,14 +87,14 @@ def test_it_equals_a_slow_version_with_every_round_and_scale(noisy, blur):
     ]
     gain = 1.4 * np.sqrt(np.mean(variances) - np.diag(slow_covariance(blur)).mean())
     spectrum = Spectrum.resampled(power(f, f, blur))
-    [denoised] = denoise_locally(image[None], spectrum, default_prior(), EXACT)
+    denoised = LocalStage(default_prior(), EXACT).denoise(image, spectrum)
     errors = np.abs(denoised - slow_denoise(image, gain, blur, n_scales=3))
     assert np.median(errors) < 1e-4
     assert errors.max() < 0.01
 
 
 def local_psnr(psnr, noisy, clean, sigma, settings):
-    [denoised] = denoise_locally(noisy[None] / sigma, WHITE, default_prior(), settings)
+    denoised = LocalStage(default_prior(), settings).denoise(noisy / sigma, WHITE)
     return psnr(sigma * denoised, clean)
 
 
