@@ -85,11 +85,11 @@ def draw_details(
 
     ``gains`` has shape (n_levels, 3). The three orientations are independent.
     """
-    blank_levels = decompose(np.zeros(size), "haar", len(gains))
-    z2 = draw_roots((3, *blank_levels[-1].approximation.shape), shape, rng)
+    (*_, roots), blanks = decompose(np.zeros(size), "haar", len(gains))
+    z2 = draw_roots((3, *roots.shape), shape, rng)
     bands = {}
     for level in reversed(range(len(gains))):
-        for k, blank in enumerate(blank_levels[level].details):
+        for k, blank in enumerate(blanks[level]):
             band_z2 = z2[k, : blank.shape[0], : blank.shape[1]]
             bands[level, k] = draw_coefficients(band_z2, gains[level, k], rng)
         if level:

@@ -15,29 +15,27 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
-from .._io.images import check_images
-from .._likelihood.base import ImageLikelihood
-from .._likelihood.chain_rule import ChainRuleDensity
-from .._likelihood.grid import Grid
-from .._likelihood.layout import RowLayout
-from .._likelihood.quantization import in_image_order
+from .._images.base import NamedImages, RowSample, named_images
+from .._likelihood.base import ImageLikelihood, in_image_order, read_in_model_order
+from .._likelihood.chain_rule import fit_subband
+from .._likelihood.grid import sample_values
+from .._likelihood.sampling import check_sample_size
 from .._utils.estimators import unfitted_on_error
 from .._utils.types import Array, ImageLike, Images, RandomStateLike, Shape
 from .._utils.validation import (
     check_count,
     check_tol,
-    check_weights,
     draw_seed,
     sampling_random_state,
+    weights_or_ones,
 )
-from .._wavelets.context import APPROXIMATION, FIRST_COEFFICIENT, Subband
-from .._wavelets.orthonormal import approximation_shape, reconstruct
+from .._wavelets.orthonormal import decompose, reconstruct
+from .._wavelets.spectra import level_shape
+from .._wavelets.stencil import sample_positions
 from .autoregression import Bands, distance_to_ancestor, draw_details, draw_pairs
-from .fit import Forest, Objective, join_forests, run_bfgs
-from .states import States
-from .training import sample_bytes, sample_channels
-from .tree_density import TreeDensity
-from .upward_downward import HiddenMarkovTree
+from .fit import Forest, Objective, run_bfgs
+from .hidden_markov import HiddenMarkovTree, States
+from .trees import TreeDensity, to_trees
 
 
 class GSMCascade(ImageLikelihood):
@@ -179,23 +177,27 @@ class GSMCascade(ImageLikelihood):
         GSMCascade
             The fitted estimator.
         """
-        images = check_images(X)
-        weights = check_weights(sample_weight, len(images))
+        images, weights = named_images(X, sample_weight)
         self._check_parameters()
-        approximation, forests = self._read_training_images(images, weights)
+        n_levels, approximation, forests = self.n_levels, [], []
+        for sample in self._training_trees(images, weights):
+            student = GSMDensity("student", random_state=self._dequantizer.seed)
+            roots = sample._replace(parts=[part[:, :1] for part in sample.parts])
+            approximation.append(fit_subband(student, roots).estimator)
+            nodes = np.vstack(sample.parts)[:, 1:]
+            tree_weights = np.array(weights_or_ones(sample.row_weights(), len(nodes)))
+            forests += [Forest(trees, tree_weights) for trees in np.hsplit(nodes, 3)]
 
-        n_levels, steps = self.n_levels, self._dequantizer.steps
         states = States.grid(self.shape, self.n_states)
         loss = Objective(forests, n_levels, states, self.mu, self.n_jobs)
         x, self.n_iter_, self.converged_ = run_bfgs(loss, self.tol, self.max_iter)
 
         self.mu_ = loss.mu(x)
         gains = loss.gains(x).reshape(-1, 3, n_levels)
-        self.gains_ = in_image_order(
-            [g.T * step for g, step in zip(gains, steps, strict=True)]
-        )
+        steps = self._dequantizer.steps[:, None, None]
+        self.gains_ = in_image_order(list(gains.mT * steps))
         model = HiddenMarkovTree(states, self.mu_, n_levels)
-        self._log_density = TreeDensity(approximation, model, gains)
+        self._log_density = TreeDensity(self.wavelet, approximation, model, gains)
         if not self.converged_:
             message = (
                 f"The fit stopped after {self.n_iter_} of max_iter={self.max_iter} "
@@ -218,8 +220,7 @@ class GSMCascade(ImageLikelihood):
             For each image, a dict from ``(level, orientation)`` to an array of that
             subband's shape. An image's channels, if it has several, are a last axis.
         """
-        check_is_fitted(self)
-        return self._map_images(self._log_density.multipliers, check_images(X))
+        return self._map_images(self._multipliers, X)
 
     def sample_trees(
         self, size: Shape = (256, 256), random_state: RandomStateLike = None
@@ -271,18 +272,16 @@ class GSMCascade(ImageLikelihood):
             Values in the units of the training images, neither rounded nor clipped.
         """
         check_is_fitted(self)
-        check_count(n_samples, "n_samples")
+        check_sample_size(n_samples, size, 1)
         rng = sampling_random_state(self, random_state)
-        band = Subband(self.n_levels, APPROXIMATION, channel=0)
-        student = self._log_density.approximation.factors[band].estimator
-        height, width = approximation_shape(size, self.n_levels)
-        grid = self._dequantizer.grids[0] or Grid(1.0)
+        student, grid = self._log_density.approximation[0], self._dequantizer.grids[0]
+        roots = level_shape(size, self.n_levels)
         images = []
         for _ in range(n_samples):
             bands = self.sample_trees(size, rng)
             details = [[bands[j, k] for k in range(3)] for j in range(self.n_levels)]
-            coarsest = student.sample(height * width, rng).reshape(height, width)
-            coarsest = coarsest * grid.step
+            draws = student.sample(roots[0] * roots[1], random_state=rng)
+            coarsest = grid.step * draws.reshape(roots)
             images.append(reconstruct(coarsest, details, self.wavelet))
         return np.array(images) + grid.origin
 
@@ -314,34 +313,37 @@ class GSMCascade(ImageLikelihood):
         distance = distance_to_ancestor(separation)
         return draw_pairs(n_samples, distance, self._sampling_mu(), self.shape, rng)
 
-    def _read_training_images(
-        self, images: list[ImageLike], weights: Array | None
-    ) -> tuple[ChainRuleDensity, list[Forest]]:
-        """Find the pixels' grid, fit the approximation, and draw the training trees."""
-        *_, n_channels = self._check_fit(images, weights)
-        n_levels, seed = self.n_levels, draw_seed(self.random_state)
-        draw = partial(sample_channels, self.wavelet, n_levels, n_channels, seed)
-        n_bytes = partial(sample_bytes, n_channels)
-        drawn = self._sample_rows(draw, n_bytes, images, weights)
-        channels, (weights, *_) = zip(*drawn, strict=True)
-        by_image = zip(*channels, strict=True)
-        values = [[s.values for s in image if len(s.values)] for image in by_image]
-        self._set_grids(values, n_channels, seed)
+    def _training_trees(
+        self, images: NamedImages, weights: Array | None
+    ) -> list[RowSample]:
+        """Find the pixels' grid, and return each channel's rows from ``_draw_trees``.
 
-        rows, forests = {}, []
-        for c, grid in enumerate(self._dequantizer.grids):
-            samples = [s.dequantized(grid, n_levels, [seed, c]) for s in channels[c]]
-            columns = [s.approximation for s in samples]
-            rows[Subband(n_levels, FIRST_COEFFICIENT, c)] = columns, weights
-            rows[Subband(n_levels, APPROXIMATION, c)] = (
-                [a[1:] for a in columns],
-                weights,
-            )
-            forests += [([s.trees[k] for s in samples], weights) for k in range(3)]
-        layout = RowLayout(self._dequantizer, self.wavelet, n_levels)
-        student = GSMDensity("student")
-        approximation = self._fit_rows(student, layout, [*rows], [*rows.values()])
-        return approximation, join_forests(forests)
+        The step is known only when all images have been read, and each is read only
+        once. So it is the coefficients that are dequantized. An orthonormal transform
+        turns uniform noise on the pixels into nearly Gaussian noise of variance 1 / 12.
+        """
+        n_channels = max(header.n_channels for header in self._check_fit(images))
+        seed = draw_seed(self.random_state)
+
+        def n_bytes(shape: Shape, quota: float) -> float:
+            """Count one float64 for each pixel, or four for each leaf of the quota."""
+            return 8 * n_channels * min(shape[0] * shape[1], 4 * quota)
+
+        draw = partial(_draw_trees, self.wavelet, self.n_levels, seed)
+        samples = self._sample_rows(draw, n_bytes, images, weights)
+        values = [x.parts for (kind, _), x in samples.items() if kind == "values"]
+        self._set_grids(values, len(values), seed)
+        by_channel = [samples["trees", c] for c in range(len(values))]
+        if self._dequantizer.is_quantized:
+            rng = np.random.default_rng(seed)
+            for grid, sample in zip(self._dequantizer.grids, by_channel, strict=True):
+                for rows in sample.parts:
+                    rows[:, 0] -= 2**self.n_levels * grid.origin
+                    rows[:] = rng.normal(rows / grid.step, 12**-0.5)
+        return by_channel
+
+    def _multipliers(self, image: ImageLike, name: str) -> Bands:
+        return self._log_density.multipliers(self._dequantizer.read(image, name))
 
     def _check_parameters(self) -> None:
         """Check the parameters that ``_check_fit`` doesn't."""
@@ -359,3 +361,22 @@ class GSMCascade(ImageLikelihood):
         if self.mu is None:
             check_is_fitted(self, msg="Fit this %(name)s first, or give it a mu.")
         return self.mu_ if self.mu is None else self.mu
+
+
+def _draw_trees(
+    wavelet: str, n_levels: int, seed: int, image: ImageLike, name: str, quota: float
+) -> dict[tuple[str, int], Array]:
+    """Return each channel's ``sample_values``, and a sample of its trees.
+
+    A row has a coefficient of the approximation, and then its three trees. There are
+    about ``quota`` leaves in each orientation.
+    """
+    samples = {}
+    for c, pixels in enumerate(read_in_model_order(image, name, is_training=True)):
+        (*_, roots), details = decompose(pixels.astype(np.float64), wavelet, n_levels)
+        n_trees = quota / 4 ** (n_levels - 1)
+        kept = sample_positions(pixels, roots.size, n_trees, [seed, c])
+        trees = [to_trees(details, k, roots.shape)[kept] for k in range(3)]
+        samples["values", c] = sample_values(pixels)
+        samples["trees", c] = np.column_stack([roots.ravel()[kept], *trees])
+    return samples

@@ -11,7 +11,6 @@ algorithm therefore gives both the value and the gradient::
 ``A`` is the transition matrix, whose derivative is taken by a central difference.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,10 +19,7 @@ from scipy.optimize import minimize
 
 from .._utils.parallel import map_threads
 from .._utils.types import Array
-from .._utils.validation import weights_or_ones
-from .states import States
-from .trees import level_slices, node_gains
-from .upward_downward import HiddenMarkovTree
+from .hidden_markov import HiddenMarkovTree, States, level_slices, node_gains
 
 _MAX_MU = 0.999  # At 1, the transition density is singular.
 _MAX_LOG_GAIN_CHANGE = 8.0  # The gain of a blank subband would fall without end.
@@ -40,21 +36,6 @@ class Forest(NamedTuple):
 
     trees: Array
     weights: Array
-
-
-def join_forests(
-    samples: Sequence[tuple[Sequence[Array], Array | None]],
-) -> list[Forest]:
-    """Make a forest from each pair of trees by image and weights by image.
-
-    Forests without trees, which are the colour channels of grey images, are dropped.
-    """
-    forests = []
-    for parts, weights in samples:
-        weights = weights_or_ones(weights, len(parts))
-        tree_weights = weights.repeat([len(part) for part in parts])
-        forests.append(Forest(np.concatenate(parts), tree_weights))
-    return [forest for forest in forests if len(forest.trees)]
 
 
 @dataclass

@@ -1,58 +1,92 @@
-"""Quadtrees of wavelet coefficients, stored as the rows of an array.
+"""From images to quadtrees of coefficients, and an image's density under the cascade.
 
 Each coefficient has four children: the 2 x 2 block at the same place in the next finer
-subband of its orientation. The coefficients of the coarsest level are the roots.
+subband of its orientation. The coefficients of the coarsest level are the roots, and a
+node beyond the edge of its subband is missing.
 
-An array of trees has shape (n_trees, n_nodes). A row holds one tree's levels from the
-root down, and the four children of a node are adjacent. NaN marks a node beyond the
-edge of its subband. ``roots`` is the shape of the grid of trees.
+Each coefficient of a channel's approximation thus has one tree in each orientation. All
+trees are independent of each other and of the approximation, so::
+
+    log p(image) = log p(approximation) + sum of log p(tree) + log-Jacobian.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from .._likelihood.base import in_image_order
 from .._utils.types import Array, Shape
-
-# These are the positions of a node's four children in their 2 x 2 block.
-_CHILD_ROWS = np.array([0, 0, 1, 1])
-_CHILD_COLUMNS = np.array([0, 1, 0, 1])
-
-
-def count_nodes(n_levels: int) -> int:
-    """Return the number of nodes in a tree, ``1 + 4 + ... + 4**(n_levels - 1)``."""
-    return (4**n_levels - 1) // 3
+from .._wavelets.orthonormal import Details, decompose, to_pixel_map
+from .autoregression import Bands
+from .hidden_markov import HiddenMarkovTree, level_slices, node_gains
 
 
-def level_slices(n_levels: int) -> list[slice]:
-    """Return the columns that hold each level, from the finest level to the root."""
-    return [slice(count_nodes(n - 1), count_nodes(n)) for n in range(n_levels, 0, -1)]
+@dataclass(frozen=True, eq=False)
+class TreeDensity:
+    """The fitted cascade, for images in units of their step.
+
+    ``approximation`` has the density of each channel's approximation. ``gains`` has the
+    shape (n_channels, 3, n_levels), by channel, orientation and level. The methods take
+    a dequantized image, of shape (n_channels, height, width).
+    """
+
+    wavelet: str
+    approximation: list[BaseEstimator]
+    model: HiddenMarkovTree
+    gains: Array
+
+    def __call__(self, channels: Array) -> Array:
+        """Return a map of shape (height, width) that sums to an image's log-density.
+
+        A tree's log-density is placed at its root, so the details add no further terms.
+        Dividing a coefficient by its gain has the log-Jacobian ``-log(gain)``.
+        """
+        total, n_levels = np.zeros(channels[0].shape), self.gains.shape[2]
+        for c, pixels in enumerate(channels):
+            (*_, roots), details = decompose(pixels, self.wavelet, n_levels)
+            terms = self.approximation[c].score_samples(roots.reshape(-1, 1))
+            for k, gains in enumerate(map(node_gains, self.gains[c])):
+                trees = to_trees(details, k, roots.shape) / gains
+                terms += self.model.log_likelihoods(trees)
+                terms -= ~np.isnan(trees) @ np.log(gains)
+            at_roots = terms.reshape(roots.shape)
+            total += to_pixel_map(at_roots, [()] * n_levels, total.shape)
+        return total
+
+    def multipliers(self, channels: Array) -> Bands:
+        """Return the posterior mean of ``z`` at every detail coefficient."""
+        n_levels = self.gains.shape[2]
+        maps: dict[tuple[int, int], list[Array]] = {}
+        for c, pixels in enumerate(channels):
+            (*_, roots), details = decompose(pixels, self.wavelet, n_levels)
+            for k, gains in enumerate(map(node_gains, self.gains[c])):
+                trees = to_trees(details, k, roots.shape) / gains
+                _, means, _ = self.model.e_step(trees, self.model.states.z)
+                for level, band in enumerate(to_bands(means, roots.shape, n_levels)):
+                    height, width = details[level][k].shape
+                    maps.setdefault((level, k), []).append(band[:height, :width])
+        return {key: in_image_order(maps[key]) for key in sorted(maps)}
 
 
-def node_gains(gains: Array) -> Array:
-    """Expand one gain for each level, from fine to coarse, to one for each node."""
-    return gains[::-1].repeat(4 ** np.arange(len(gains)))
-
-
-def to_trees(bands: Sequence[Array], roots: Shape) -> Array:
-    """Turn the subbands of one orientation, from fine to coarse, into trees."""
+def to_trees(details: Sequence[Details], orientation: int, roots: Shape) -> Array:
+    """Turn one orientation's subbands into trees, on a grid of the shape ``roots``."""
     levels = []
-    for depth, band in enumerate(reversed(bands)):
+    for depth, band in enumerate(level[orientation] for level in reversed(details)):
         padded = np.full((roots[0] * 2**depth, roots[1] * 2**depth), np.nan)
         padded[: band.shape[0], : band.shape[1]] = band
         levels.append(padded.ravel()[_flat_positions(roots, depth)])
     return np.hstack(levels)
 
 
-def to_bands(trees: Array, roots: Shape, shapes: Sequence[Shape]) -> list[Array]:
-    """Invert ``to_trees``, for subbands of these shapes."""
+def to_bands(trees: Array, roots: Shape, n_levels: int) -> list[Array]:
+    """Invert ``to_trees``, but keep the nodes that lie beyond the subbands' edges."""
     bands = []
-    for level, nodes in enumerate(level_slices(len(shapes))):
-        depth = len(shapes) - 1 - level
-        padded = np.empty((roots[0] * 2**depth, roots[1] * 2**depth))
-        padded.ravel()[_flat_positions(roots, depth)] = trees[:, nodes]
-        bands.append(padded[: shapes[level][0], : shapes[level][1]])
-    return bands
+    for depth, nodes in enumerate(reversed(level_slices(n_levels))):
+        bands.append(np.empty((roots[0] * 2**depth, roots[1] * 2**depth)))
+        bands[-1].ravel()[_flat_positions(roots, depth)] = trees[:, nodes]
+    return bands[::-1]
 
 
 def _flat_positions(roots: Shape, depth: int) -> Array:
@@ -61,7 +95,8 @@ def _flat_positions(roots: Shape, depth: int) -> Array:
     The result has shape (n_trees, 4**depth), and indexes the padded, flattened subband.
     """
     y, x = np.indices(roots).reshape(2, -1, 1)
+    down, right = np.indices((2, 2)).reshape(2, 4)  # These lead to the four children.
     for _ in range(depth):
-        y = (2 * y[..., None] + _CHILD_ROWS).reshape(len(y), -1)
-        x = (2 * x[..., None] + _CHILD_COLUMNS).reshape(len(x), -1)
+        y = (2 * y[..., None] + down).reshape(len(y), -1)
+        x = (2 * x[..., None] + right).reshape(len(x), -1)
     return y * (roots[1] * 2**depth) + x

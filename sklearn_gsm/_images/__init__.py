@@ -1,7 +1,6 @@
 """The base classes of the estimators whose samples are images, and ``SubbandModel``.
 
 Read ``subband_model`` first. It is the simplest such estimator: it fits one density to
-each subband, with the rows that ``subband_rows`` draws. ``normalized_features`` has its
-features for textures. ``base`` has what it shares with ``ImageDensity``, ``GSMCascade``
-and ``GSMDenoiser``.
+each subband. ``base`` has what it shares with ``ImageDensity``, ``GSMCascade`` and
+``GSMDenoiser``.
 """

@@ -7,29 +7,65 @@ subband makes two passes:
 1. Each image is read and decomposed once, and gives a few rows for every subband.
    ``ImageEstimator._sample_rows`` does this.
 2. Each subband's rows from all images are joined, and a density is fitted to them.
-   ``fit_to_image_rows`` does this.
+   A ``RowSample`` holds them until then.
 
 Only the rows that were drawn stay in memory between the passes.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from .._io.images import describe, image_name
+from .._io.images import check_images, describe, image_name
 from .._utils.estimators import ImageInputMixin
 from .._utils.memory import check_memory, fits_in_memory
 from .._utils.meta import check_density, fit_weighted
 from .._utils.parallel import map_tasks
-from .._utils.types import Array, ImageLike, Shape
+from .._utils.types import Array, ImageLike, Images, Shape
+from .._utils.validation import check_weights
 
+K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+NamedImages = list[tuple[ImageLike, str]]  # Errors refer to an image by its name.
 
 # Larger calls spend less time in an estimator's input checks, but take more memory.
 ROWS_PER_CALL = 2**17
 _HUGE_SHAPE = (2**24, 2**24)  # It is larger than any real image.
+
+
+class RowSample(NamedTuple):
+    """The rows that were drawn from some images, and the images' weights if any."""
+
+    parts: list[Array]
+    weights: Array | None
+
+    def row_weights(self) -> Array | None:
+        """Give each row the weight of its image."""
+        lengths = [len(part) for part in self.parts]
+        return None if self.weights is None else self.weights.repeat(lengths)
+
+    def fit(
+        self, estimator: BaseEstimator, n_columns: int | None = None
+    ) -> BaseEstimator:
+        """Fit an estimator to the rows, or to their first columns, and return it."""
+        rows = np.concatenate([part[:, :n_columns] for part in self.parts])
+        return fit_weighted(estimator, rows, self.row_weights())
+
+
+def named_images(
+    X: Images, sample_weight: ArrayLike | None = None
+) -> tuple[NamedImages, Array | None]:
+    """Check and name the images; return those of non-zero weight, and the weights."""
+    images = [(x, image_name(x, i)) for i, x in enumerate(check_images(X))]
+    weights = check_weights(sample_weight, len(images))
+    if weights is None:
+        return images, None
+    return [images[i] for i in np.flatnonzero(weights)], weights[weights > 0]
 
 
 class ImageEstimator(ImageInputMixin, BaseEstimator):
@@ -51,62 +87,43 @@ class ImageEstimator(ImageInputMixin, BaseEstimator):
         )
 
     def _map_images(
-        self, function: Callable[[ImageLike, str], T], images: list[ImageLike]
+        self, function: Callable[[ImageLike, str], T], X: Images
     ) -> list[T]:
-        """Return ``function(image, name)`` for each image; errors use the name."""
-        tasks = [(image, image_name(image, i)) for i, image in enumerate(images)]
-        return self._map(function, tasks, "image")
+        """Return ``function(image, name)`` for each image, once the model is fitted."""
+        check_is_fitted(self)
+        return self._map(function, named_images(X)[0], "image")
 
     def _sample_rows(
         self,
-        sample: Callable[[ImageLike, str, int | None], list[T]],
+        sample: Callable[[ImageLike, str, float], dict[K, Array]],
         n_bytes: Callable[[Shape, float], float],
-        images: list[ImageLike],
+        images: NamedImages,
         weights: Array | None,
-    ) -> list[tuple[Sequence[T], Array | None]]:
+    ) -> dict[K, RowSample]:
         """Draw the training rows of every subband, in one pass over the images.
 
-        ``max_samples`` is divided as evenly as possible among the images of non-zero
-        weight. An image's part is its quota. An image with a quota of 0 isn't read.
+        ``max_samples`` is divided as evenly as possible among the images. An image's
+        part is its quota, which is infinite if ``max_samples`` is None. An image with a
+        quota of 0 isn't read. ``sample(image, name, quota)`` returns an image's rows by
+        subband, and ``n_bytes(image_shape, quota)`` their total size.
 
         The rows must fit in memory. If the quotas ensure that for images of any size,
         nothing more is checked. Otherwise the size of each image is looked up first.
-
-        Parameters
-        ----------
-        sample : callable
-            ``sample(image, name, quota)`` returns one array per subband, each of at
-            most ``quota`` rows. A quota of None means all rows.
-        n_bytes : callable
-            ``n_bytes(image_shape, quota)`` returns the total size of those arrays. Here
-            an infinite quota means all rows.
-        images : list of images
-            The training images.
-        weights : ndarray of shape (n_images,) or None
-            The weight of each image.
-
-        Returns
-        -------
-        list of (parts, weights)
-            One pair per subband, which ``fit_to_image_rows`` takes. For each image that
-            was read, ``parts`` has its rows and ``weights`` has its weight.
         """
-        used = np.arange(len(images)) if weights is None else np.flatnonzero(weights)
-        quotas = np.full(len(used), None)
-        if self.max_samples is not None:
-            quotas = np.diff(np.arange(len(used) + 1) * self.max_samples // len(used))
-            used, quotas = used[quotas > 0], quotas[quotas > 0]
-        tasks = [
-            (images[i], image_name(images[i], i), quota)
-            for i, quota in zip(used.tolist(), quotas, strict=True)
-        ]
-        if not fits_in_memory(n_bytes(_HUGE_SHAPE, self.max_samples or np.inf)):
-            shapes = [describe(image, name).shape for image, name, _ in tasks]
-            limits = [quota or np.inf for quota in quotas]
-            check_memory(sum(map(n_bytes, shapes, limits)))
-        by_image = self._map(sample, tasks, "image")
-        used_weights = None if weights is None else weights[used]
-        return [(parts, used_weights) for parts in zip(*by_image, strict=True)]
+        n, limit = len(images), self.max_samples
+        quotas = np.diff(np.arange(n + 1) * limit // n) if limit else np.full(n, np.inf)
+        used = np.flatnonzero(quotas)
+        if not fits_in_memory(n_bytes(_HUGE_SHAPE, quotas.sum())):
+            shapes = [describe(*images[i]).shape for i in used]
+            check_memory(sum(map(n_bytes, shapes, quotas[used])))
+        tasks = [(*images[i], quotas[i]) for i in used]
+        drawn = dict(zip(used, self._map(sample, tasks, "image"), strict=True))
+        samples = {}
+        for key in dict.fromkeys(chain(*drawn.values())):
+            owners = [i for i in used if key in drawn[i]]
+            their_weights = None if weights is None else weights[owners]
+            samples[key] = RowSample([drawn[i][key] for i in owners], their_weights)
+        return samples
 
 
 class SubbandEstimator(ImageEstimator):
@@ -172,15 +189,3 @@ class SubbandEstimator(ImageEstimator):
         if is_nested and params.get("estimator", self.estimator) is None:
             params["estimator"] = self._default_estimator()
         return super().set_params(**params)
-
-
-def fit_to_image_rows(
-    estimator: BaseEstimator, parts: Sequence[Array], weights: Array | None
-) -> BaseEstimator:
-    """Fit an estimator to the rows of several images, and return it.
-
-    ``parts`` has one array of rows per image. Each row gets the weight of its image.
-    """
-    if weights is not None:
-        weights = np.repeat(weights, [len(part) for part in parts])
-    return fit_weighted(estimator, np.concatenate(parts), weights)

@@ -1,11 +1,12 @@
 """``SubbandModel``, which fits one density to each subband of a set of images.
 
 Wainwright and Simoncelli (1999) model the neighbourhoods of a single subband. This
-estimator does so for all subbands of the finest levels, each independently.
+estimator does so for all subbands of the finest levels, each independently. There is
+one ``Stencil`` for each subband, which says what its rows consist of. An image is read
+and decomposed once, and all stencils gather from the result.
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,26 +15,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
-from .._io.images import check_channel, check_images
+from .._io.images import check_channel, check_images, check_size, read_luminance
+from .._io.wild import refuse_no_data
 from .._normalize.normalizer import DivisiveNormalizer
 from .._utils.estimators import MeanScoreMixin, PreservesFloat32Mixin, unfitted_on_error
 from .._utils.meta import seeded_clone
-from .._utils.types import Array, Images, RandomStateLike
-from .._utils.validation import (
-    check_common_parameters,
-    check_count,
-    check_weights,
-    choose,
-    draw_seed,
-)
-from .._wavelets.pyramid import MAX_LEVELS
+from .._utils.types import Array, ImageLike, Images, RandomStateLike, Shape
+from .._utils.validation import check_common_parameters, check_count, choose, draw_seed
+from .._wavelets.pyramid import LEVELS_NEED, MAX_LEVELS, Band, Subbands
 from .._wavelets.stencil import Neighborhood, Stencil
 from .._wavelets.subbands import make_transform
-from .base import SubbandEstimator, fit_to_image_rows
-from .normalized_features import feature_names, normalized_features
-from .subband_rows import sample_bytes, sample_rows, score_subbands
+from .base import ROWS_PER_CALL, RowSample, SubbandEstimator, named_images
 
 _IS_NORMALIZED = {"scores": False, "normalized": True}
+# A local contrast below this fraction of the image's standard deviation counts as flat.
+# That is far below the rounding of 8 bits, and far above that of float32.
+_FLAT = 1e-4
 
 
 class SubbandModel(MeanScoreMixin, PreservesFloat32Mixin, SubbandEstimator):
@@ -155,8 +152,7 @@ class SubbandModel(MeanScoreMixin, PreservesFloat32Mixin, SubbandEstimator):
         self
             The fitted estimator.
         """
-        images = check_images(X)
-        weights = check_weights(sample_weight, len(images))
+        images, weights = named_images(X, sample_weight)
         estimator = self._check_estimator(weights, of_input=False)
         check_common_parameters(self)
         check_channel(self.channel)
@@ -169,16 +165,14 @@ class SubbandModel(MeanScoreMixin, PreservesFloat32Mixin, SubbandEstimator):
             raise ValueError(
                 "features='normalized' needs a neighborhood with neighbours."
             )
-        seed = draw_seed(self.random_state)
+        self._seed = draw_seed(self.random_state)
 
-        draw_rows = partial(sample_rows, self._stencils, self.channel, seed)
-        n_bytes = partial(sample_bytes, self._stencils)
-        samples = self._sample_rows(draw_rows, n_bytes, images, weights)
-        tasks = [(seeded_clone(estimator, seed), *sample) for sample in samples]
-        fitted = self._map(fit_to_image_rows, tasks, "subband")
+        samples = self._sample_rows(self._draw_rows, self._n_bytes, images, weights)
+        tasks = [(x, seeded_clone(estimator, self._seed)) for x in samples.values()]
+        fitted = self._map(RowSample.fit, tasks, "subband")
         self.estimators_ = np.fromiter(fitted, object).reshape(self.n_levels, -1)
-        tasks = [(DivisiveNormalizer(), *sample) for sample in samples if is_normalized]
-        self._normalizers = [fit_to_image_rows(*task) for task in tasks]
+        normalized = samples.values() if is_normalized else ()
+        self._normalizers = [rows.fit(DivisiveNormalizer()) for rows in normalized]
         return self
 
     def fit_transform(self, X: Images, y: object = None, **params: ArrayLike) -> Array:
@@ -218,10 +212,8 @@ class SubbandModel(MeanScoreMixin, PreservesFloat32Mixin, SubbandEstimator):
         """
         check_is_fitted(self)
         if self._normalizers:
-            settings = self._stencils, self.channel, self._normalizers
-            describe = partial(normalized_features, *settings)
-            return np.array(self._map_images(describe, check_images(X)))
-        means, _, dtypes = zip(*self._score_images(X), strict=True)
+            return np.array(self._map_images(self._normalized_features, X))
+        means, _, dtypes = zip(*self._map_images(self._score_subbands, X), strict=True)
         return np.array(means, np.result_type(*set(dtypes)))
 
     def score_samples(self, X: Images) -> Array:
@@ -237,7 +229,7 @@ class SubbandModel(MeanScoreMixin, PreservesFloat32Mixin, SubbandEstimator):
         ndarray of shape (n_images,)
             The means, in nats per row. Finer levels have more rows, and so count more.
         """
-        means, counts, _ = zip(*self._score_images(X), strict=True)
+        means, counts, _ = zip(*self._map_images(self._score_subbands, X), strict=True)
         return np.average(means, axis=1, weights=counts)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
@@ -256,19 +248,94 @@ class SubbandModel(MeanScoreMixin, PreservesFloat32Mixin, SubbandEstimator):
             ``level0_orientation0_times_parent``.
         """
         check_is_fitted(self)
-        bands = np.ndindex(self.estimators_.shape)
-        names = [f"level{level}_orientation{k}" for level, k in bands]
-        if self._normalizers:
-            pairs = zip(names, map(feature_names, self._stencils), strict=True)
-            names = [f"{band}_{name}" for band, features in pairs for name in features]
+        names = []
+        for stencil in self._stencils:
+            band = "level{}_orientation{}".format(*stencil.band)
+            features = [f"times_{column.name}" for column in stencil.columns]
+            features += ["log_multiplier_mean", "log_multiplier_std"]
+            names += [f"{band}_{x}" for x in features] if self._normalizers else [band]
         return np.array(names, object)
 
     def _default_estimator(self) -> GSMDensity:
         return GSMDensity()
 
-    def _score_images(self, X: Images) -> list[tuple[Array, Array, np.dtype]]:
-        """Return the result of ``score_subbands`` for each image."""
-        check_is_fitted(self)
-        estimators = list(self.estimators_.flat)
-        score = partial(score_subbands, self._stencils, self.channel, estimators)
-        return self._map_images(score, check_images(X))
+    def _decompose(self, image: ImageLike, name: str) -> tuple[Array, Subbands]:
+        """Return the channel or the luminance, and every band that a stencil needs."""
+        pixels = read_luminance(image, name, self.channel)
+        # The last stencil is of the coarsest level.
+        check_size(pixels.shape, self._stencils[-1].smallest_side, name, LEVELS_NEED)
+        refuse_no_data(pixels, name)
+        bands = {band for stencil in self._stencils for band in stencil.bands}
+        parts = self._stencils[0].transform.decompose(pixels, bands)
+        return pixels, {band: values for part in parts for band, values in part.items()}
+
+    def _draw_rows(
+        self, image: ImageLike, name: str, quota: float
+    ) -> dict[Band, Array]:
+        """Draw up to ``quota`` rows from each subband of an image."""
+        pixels, subbands = self._decompose(image, name)
+        rows = {}
+        for stencil in self._stencils:
+            y, x = stencil.positions(pixels, quota, [self._seed, *stencil.band])
+            rows[stencil.band] = stencil.rows(subbands, pixels.shape, y, x)
+        return rows
+
+    def _n_bytes(self, shape: Shape, quota: float) -> float:
+        """Return the size of what ``_draw_rows`` returns, at 8 bytes for each value."""
+        return sum(
+            8.0 * len(s.columns) * s.n_rows(shape, quota) for s in self._stencils
+        )
+
+    def _score_subbands(
+        self, image: ImageLike, name: str
+    ) -> tuple[Array, Array, np.dtype]:
+        """Return each subband's mean log-density and number of rows, and their type."""
+        pixels, subbands = self._decompose(image, name)
+        totals = np.zeros(len(self._stencils))
+        for i, stencil in enumerate(self._stencils):
+            for rows in _strips(stencil, pixels, subbands):
+                scores = self.estimators_.flat[i].score_samples(rows)
+                totals[i] += np.sum(scores, dtype=np.float64)
+        counts = np.array([stencil.n_rows(pixels.shape) for stencil in self._stencils])
+        return totals / counts, counts, pixels.dtype
+
+    def _normalized_features(self, image: ImageLike, name: str) -> Array:
+        """Return the features that don't depend on contrast. A flat image's are zero.
+
+        Divisive normalization splits each row into a multiplier and a normalized row.
+        Scaling the image scales all multipliers alike, and leaves the normalized rows
+        as they are. So each subband is described by
+
+        - the mean products of the normalized coefficient with itself and with each
+          neighbour, which give the shape of the local pattern;
+        - the mean of the log-multiplier, less its mean over all subbands, which gives
+          the subband's part of the contrast;
+        - the standard deviation of the log-multiplier, which says how uneven the
+          contrast is.
+        """
+        pixels, subbands = self._decompose(image, name)
+        features = np.zeros((len(self._stencils), len(self._stencils[0].columns) + 2))
+        if not np.ptp(pixels):
+            return features.ravel().astype(pixels.dtype)
+        flat = _FLAT * pixels.std(dtype=np.float64)
+        for i, stencil in enumerate(self._stencils):
+            scales = np.sqrt(np.diag(self._normalizers[i].scatter_))
+            for rows in _strips(stencil, pixels, subbands):
+                multipliers = self._normalizers[i].multipliers(rows) + flat / scales[0]
+                normalized = rows / scales / multipliers[:, None]
+                logs = np.log(multipliers * scales[0] / flat)
+                products = normalized[:, 0] @ normalized
+                features[i] += np.r_[products, logs.sum(), logs @ logs]
+            features[i] /= stencil.n_rows(pixels.shape)
+        log_means, log_squares = features[:, -2:].T
+        features[:, -1] = np.sqrt(np.maximum(log_squares - log_means**2, 0))
+        features[:, -2] -= log_means.mean()
+        return features.ravel().astype(pixels.dtype)
+
+
+def _strips(stencil: Stencil, pixels: Array, subbands: Subbands) -> Iterator[Array]:
+    """Yield all rows of a subband, in strips of about ``ROWS_PER_CALL``."""
+    y, x = stencil.positions(pixels)
+    height = -(-ROWS_PER_CALL // x.size)
+    for top in range(0, len(y), height):
+        yield stencil.rows(subbands, pixels.shape, y[top : top + height], x)

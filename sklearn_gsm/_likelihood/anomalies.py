@@ -12,9 +12,7 @@ probability among the scores of the training pixels.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import ceil
-from typing import Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -53,45 +51,38 @@ _DECADES = np.linspace(0, 2.5, 26)
 _CHANNELS_OF_ALL_TILES = 3
 
 
-@dataclass(frozen=True, eq=False)
 class AnomalyScorer:
     """The distribution of the local statistics, and the quantiles of its scores."""
 
-    log_density: Callable[[Array], Array]
-    floor: float
-    max_deviation: float
-    mixture: GSMDensity
-    quantiles: Array
-
-    @classmethod
-    def fit(
-        cls,
+    def __init__(
+        self,
         log_density: Callable[[Array], Array],
         tiles: Sequence[Array],
         weights: Array,
         is_quantized: bool,
         rng: np.random.Generator,
-    ) -> Self:
-        """Calibrate on weighted tiles, each of shape (n_channels, height, width)."""
+    ) -> None:
+        """Calibrate on weighted tiles, which all have the same channels."""
         variance = np.mean([tile.var(axis=(1, 2)).mean() for tile in tiles])
-        floor = _RELATIVE_ENERGY * variance + _ROUNDING_ENERGY * is_quantized or 1.0
-        maps = [local_statistics(log_density, tile, floor) for tile in tiles]
+        span = max(map(np.max, tiles)) - min(map(np.min, tiles))
+        self.log_density, self.max_deviation = log_density, _MAX_RANGES * span or np.inf
+        floor = _RELATIVE_ENERGY * variance + _ROUNDING_ENERGY * is_quantized
+        self.floor = floor or 1.0  # Flat, continuous images have no scale.
+        maps = [local_statistics(log_density, tile, self.floor) for tile in tiles]
         pixel_weights = np.repeat(weights, [tile[0].size for tile in tiles])
         pixel_weights = pixel_weights / pixel_weights.sum()
 
         rows = np.concatenate([each.reshape(-1, each.shape[-1]) for each in maps])
         rows = rng.choice(rows, _N_ROWS, p=pixel_weights)
-        rows = rows + rng.normal(0, _RESOLUTION, rows.shape)
-        mixture = GSMDensity(_PRIOR, _N_COMPONENTS, tol=_TOL, random_state=0).fit(rows)
+        self.mixture = GSMDensity(_PRIOR, _N_COMPONENTS, tol=_TOL, random_state=0)
+        self.mixture.fit(rng.normal(rows, _RESOLUTION))
 
-        scores = np.concatenate([_scores(mixture, each).ravel() for each in maps])
+        scores = np.concatenate([self._scores(each) for each in maps], axis=None)
         order = np.argsort(scores)
         below = np.cumsum(pixel_weights[order])
-        quantiles = np.interp(1 - 10**-_DECADES, below, scores[order])
+        self.quantiles = np.interp(1 - 10**-_DECADES, below, scores[order])
         # The added ramp separates tied quantiles, such as those of flat images.
-        quantiles += _RESOLUTION * _DECADES
-        span = max(map(np.max, tiles)) - min(map(np.min, tiles))
-        return cls(log_density, floor, _MAX_RANGES * span or np.inf, mixture, quantiles)
+        self.quantiles += _RESOLUTION * _DECADES
 
     def __call__(self, channels: Array) -> Array:
         """Return ``-log10`` of the fraction of training pixels that score higher.
@@ -103,11 +94,21 @@ class AnomalyScorer:
         limits = median - self.max_deviation, median + self.max_deviation
         channels = np.clip(channels, *limits)
         statistics = local_statistics(self.log_density, channels, self.floor)
-        scores, last = _scores(self.mixture, statistics), self.quantiles[-1]
+        scores, last = self._scores(statistics), self.quantiles[-1]
         middle = len(_DECADES) // 2
         rate = (_DECADES[-1] - _DECADES[middle]) / (last - self.quantiles[middle])
         beyond = rate * np.maximum(scores - last, 0)
         return np.interp(scores, self.quantiles, _DECADES) + beyond
+
+    def _scores(self, statistics: Array) -> Array:
+        """Return local means of the statistics' negative log-density."""
+        rows = statistics.reshape(-1, statistics.shape[-1])
+        surprise = -self.mixture.score_samples(rows).reshape(statistics.shape[:2])
+        inner = surprise[_EDGE:-_EDGE, _EDGE:-_EDGE]
+        if inner.size:
+            surprise = np.pad(inner, _EDGE, "symmetric")
+        means = [w * gaussian_filter(surprise, scale) for scale, w in _SCORE_WINDOWS]
+        return np.sum(means, axis=0)
 
 
 def fit_scorers(
@@ -126,9 +127,7 @@ def fit_scorers(
         kept = [i for i, tile in enumerate(tiles) if len(tile) >= n]
         kept = kept[:: ceil(n / _CHANNELS_OF_ALL_TILES)]
         parts = [tiles[i][:n] for i in kept]
-        scorers[n] = AnomalyScorer.fit(
-            log_density, parts, weights[kept], is_quantized, rng
-        )
+        scorers[n] = AnomalyScorer(log_density, parts, weights[kept], is_quantized, rng)
     return scorers
 
 
@@ -165,15 +164,3 @@ def local_statistics(
     yy, xx, xy = (local_mean(product.mean(axis=0)) for product in products)
     statistics += [part / (yy + xx + 2 * floor) for part in (yy - xx, 2 * xy)]
     return np.stack(statistics, axis=-1)
-
-
-def _scores(mixture: GSMDensity, statistics: Array) -> Array:
-    rows = statistics.reshape(-1, statistics.shape[-1])
-    surprise = -mixture.score_samples(rows).reshape(statistics.shape[:2])
-    inner = surprise[_EDGE:-_EDGE, _EDGE:-_EDGE]
-    if inner.size:
-        surprise = np.pad(inner, _EDGE, "symmetric")
-    means = [
-        weight * gaussian_filter(surprise, scale) for scale, weight in _SCORE_WINDOWS
-    ]
-    return np.sum(means, axis=0)

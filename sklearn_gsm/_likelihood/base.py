@@ -1,4 +1,15 @@
-"""The base class of ``ImageDensity`` and ``GSMCascade``.
+"""What ``ImageDensity`` and ``GSMCascade`` share: dequantized pixels, and their scores.
+
+A density fitted to integers could grow without bound by putting a narrow peak on each
+of them. Uniform dequantization prevents that by adding noise ``u``, uniform over one
+step, to every value. In units of the step, the model gives an image ``x`` the
+probability ``P(x) = E[p(x + u)]``, and by Jensen's inequality::
+
+    E[-log2 p(x + u)] >= -log2 P(x).
+
+The score of the noisy image thus estimates an upper bound on the lossless code length
+of the quantized one (Theis, van den Oord and Bethge, 2016). A model of pixels needs no
+noise, since it can integrate each one's density over its bin.
 
 A subclass's ``fit`` stores ``_log_density``, a function from an image, as its
 ``Dequantizer`` reads it, to a map that sums to the image's log-density. Scores, code
@@ -6,39 +17,119 @@ lengths and maps of bits all follow from that map, so they compare between model
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._images.base import ImageEstimator
-from .._io.images import Description, check_images, describe, image_name
+from .._images.base import ImageEstimator, NamedImages
+from .._io.images import Description, describe, read_channels
+from .._io.wild import refuse_no_data
 from .._utils.estimators import MeanScoreMixin
-from .._utils.meta import seeded_clone
 from .._utils.types import Array, ImageLike, Images
-from .._utils.validation import (
-    check_common_parameters,
-    check_count,
-    check_positive,
-    draw_seed,
-    weights_or_ones,
-)
-from .._wavelets.context import Subband
+from .._utils.validation import check_common_parameters, check_count, check_positive
 from .._wavelets.orthonormal import check_orthonormal
 from .._wavelets.pyramid import MAX_LEVELS
-from .chain_rule import ChainRuleDensity, fit_subband
-from .grid import Grid, infer_grids, sample_values
-from .layout import RowLayout
-from .quantization import (
-    Dequantizer,
-    check_n_channels,
-    in_image_order,
-    read_in_model_order,
-)
+from .grid import Grid, infer_grids
 
 _SAME_STEP = 1e-5  # Steps that are estimated from float32 agree to about this fraction.
+
+
+def channel_order(n_channels: int) -> list[int]:
+    """Return the index in the image of each of the model's channels, or the reverse.
+
+    Of three, green comes first, so that it shares channel 0 and its model with grey
+    images. Any other number keep their order.
+    """
+    return [1, 0, 2] if n_channels == 3 else list(range(n_channels))
+
+
+def read_in_model_order(image: ImageLike, name: str, is_training: bool) -> Array:
+    """Return an image's channels, of shape (n_channels, height, width).
+
+    A mark for no data is refused in a training image, where it would distort the model
+    of all pixels.
+    """
+    channels = read_channels(image, name)
+    for channel in channels if is_training else ():
+        refuse_no_data(channel, name)
+    return channels[channel_order(len(channels))]
+
+
+def in_image_order(channels: Sequence[Array]) -> Array:
+    """Stack arrays in the model's order along a last axis, in the image's order.
+
+    The single array of a grey image is returned as it is.
+    """
+    if len(channels) == 1:
+        return channels[0]
+    stacked = np.stack([np.atleast_1d(channel) for channel in channels], axis=-1)
+    return stacked[..., channel_order(len(channels))]
+
+
+def check_n_channels(n_channels: int, n_modelled: int, name: str) -> None:
+    """Refuse an image whose channels aren't the model's. Grey passes for RGB."""
+    if (n_channels, n_modelled) == (3, 1):
+        raise ValueError(
+            f"{name} is in colour, but the training images were all grey. Convert "
+            "it to grey, or fit on colour images."
+        )
+    if n_channels != n_modelled and (n_channels, n_modelled) != (1, 3):
+        raise ValueError(
+            f"{name} has {n_channels} channel(s), but the model is of {n_modelled}. "
+            "Give all images the same channels. If the last is alpha, leave it out."
+        )
+
+
+class Dequantizer(NamedTuple):
+    """Reads an image in steps of a grid, and adds uniform noise of one step.
+
+    ``grids`` has a grid for each channel of the training images, in the model's order.
+    Continuous images have the grid of integers, and are read as they are. The noise
+    depends only on ``seed`` and the image's shape, so an image always gets the same
+    score. If ``is_exact``, values are only rounded to the grid.
+    """
+
+    grids: Sequence[Grid]
+    seed: int
+    is_quantized: bool = True
+    is_exact: bool = False
+
+    @property
+    def steps(self) -> Array:
+        """The unit of each channel."""
+        return np.array([grid.step for grid in self.grids])
+
+    def read(
+        self,
+        image: ImageLike,
+        name: str,
+        strict: bool = False,
+        is_training: bool = False,
+    ) -> Array:
+        """Return float64 values of shape (n_channels, height, width).
+
+        If ``strict``, values that lie off the grid are an error.
+        """
+        channels = read_in_model_order(image, name, is_training)
+        check_n_channels(len(channels), len(self.grids), name)
+        counts = channels.astype(np.float64, order="C")
+        if not self.is_quantized:
+            return counts
+        for channel, grid, out in zip(channels, self.grids, counts, strict=False):
+            out[:], is_on_grid = grid.counts(channel), grid.holds(channel)
+            if strict and not is_on_grid:
+                offset = f" plus {grid.origin:.6g}" if grid.origin else ""
+                raise ValueError(
+                    f"{name} has values that aren't multiples of {grid.step:.6g}"
+                    f"{offset}, as those of the training images are. Scale it exactly "
+                    "as they were scaled, or set bin_width."
+                )
+            if is_on_grid or self.is_exact:
+                out.round(out=out)
+        if not self.is_exact:
+            counts += np.random.default_rng(self.seed).uniform(-0.5, 0.5, counts.shape)
+        return counts
 
 
 class ImageLikelihood(MeanScoreMixin, ImageEstimator):
@@ -63,8 +154,7 @@ class ImageLikelihood(MeanScoreMixin, ImageEstimator):
         ndarray of shape (n_images,)
             Nats per pixel and channel, for values in the images' own units.
         """
-        check_is_fitted(self)
-        return np.array(self._map_images(self._score_image, check_images(X)))
+        return np.array(self._map_images(self._score_image, X))
 
     def bits_per_pixel(self, X: Images) -> Array:
         """Compute each image's code length, divided by its number of pixels.
@@ -84,7 +174,7 @@ class ImageLikelihood(MeanScoreMixin, ImageEstimator):
             Bits per pixel, summed over the channels.
         """
         self._check_quantized()
-        return np.array(self._map_images(self._mean_bits, check_images(X)))
+        return np.array(self._map_images(self._mean_bits, X))
 
     def bit_maps(self, X: Images) -> list[Array]:
         """Compute the bits that are spent at each pixel of each image.
@@ -103,106 +193,45 @@ class ImageLikelihood(MeanScoreMixin, ImageEstimator):
             The bits at each pixel, summed over the channels.
         """
         self._check_quantized()
-        return self._map_images(self._bit_map, check_images(X))
+        return self._map_images(self._bit_map, X)
 
-    def _begin_fit(
-        self, images: list[ImageLike], weights: Array | None
-    ) -> list[Description]:
-        """Set up dequantization, and return the headers that ``_check_fit`` gives."""
-        tasks, headers, n_channels = self._check_fit(images, weights)
-        values = (
-            self._map(_sample_channels, tasks, "image") if self._infers_grid else []
-        )
-        self._set_grids(values, n_channels, draw_seed(self.random_state))
-        return headers
-
-    def _check_fit(
-        self, images: list[ImageLike], weights: Array | None
-    ) -> tuple[list[tuple[ImageLike, str]], list[Description], int]:
-        """Return the named images of non-zero weight, their headers and channels."""
+    def _check_fit(self, images: NamedImages) -> list[Description]:
+        """Check the parameters, and the images' sizes and channels; describe them."""
         check_common_parameters(self)
         check_orthonormal(self.wavelet)
         check_count(self.n_levels, "n_levels", 0, MAX_LEVELS)
         self._infers_grid = isinstance(self.bin_width, str) and self.bin_width == "auto"
         if not self._infers_grid:
             check_positive(self.bin_width, "bin_width, unless it is 'auto',")
-        used = np.flatnonzero(weights_or_ones(weights, len(images))).tolist()
-        tasks = [(images[i], image_name(images[i], i)) for i in used]
-        headers = self._map(describe, tasks, "image")
-        return tasks, headers, self._check_headers(headers, [name for _, name in tasks])
-
-    def _set_grids(self, values: list[list[Array]], n_channels: int, seed: int) -> None:
-        """Set up dequantization, from each image's ``sample_values`` by channel."""
-        if self._infers_grid:
-            grids = infer_grids(values)
-        else:
-            grids = [self.bin_width and Grid(self.bin_width)] * n_channels
-        self._dequantizer = Dequantizer(grids, seed)
-        steps = np.ravel(in_image_order(list(self._dequantizer.steps)))
-        is_shared = np.allclose(steps, steps[0], rtol=_SAME_STEP, atol=0)
-        self.bin_width_ = grids[0] and (grids[0].step if is_shared else steps)
-
-    def _check_headers(self, headers: list[Description], names: list[str]) -> int:
-        """Check the sizes and channels of named images, and return the most channels.
-
-        The coarsest details exist only if both sides exceed ``2**(n_levels - 1)``.
-        """
+        headers = self._map(describe, images, "image")
         n_channels = max(header.n_channels for header in headers)
-        for header, name in zip(headers, names, strict=True):
+        for header, (_, name) in zip(headers, images, strict=True):
             check_n_channels(header.n_channels, n_channels, name)
+        # The coarsest details exist only if both sides exceed 2**(n_levels - 1).
         sides = [min(h.shape) for h in headers if h.n_channels == n_channels]
         if 2 * max(sides) <= 2**self.n_levels:
-            raise self._too_small(n_channels)
-        return n_channels
+            raise ValueError(self._too_small(n_channels))
+        return headers
 
-    def _too_small(self, n_channels: int) -> ValueError:
-        """Return the error for training images that leave a subband without rows."""
+    def _too_small(self, n_channels: int) -> str:
+        """Explain why the training images leave a subband without rows."""
         kind, side = "colour" if n_channels == 3 else "training", 2**self.n_levels + 1
-        return ValueError(
+        return (
             f"The {kind} images are too small: n_levels={self.n_levels} needs "
             f"one of at least {side}x{side} pixels. Use fewer levels."
         )
 
-    def _fit_subbands(
-        self,
-        estimator: BaseEstimator,
-        layout: RowLayout,
-        bands: list[Subband],
-        images: list[ImageLike],
-        weights: Array | None,
-    ) -> ChainRuleDensity:
-        """Fit a clone of ``estimator`` to each of these subbands.
-
-        ``bands`` covers all channels, of which grey images have only the first. Every
-        subband of a channel that occurs must have training rows.
-        """
-        bands = bands[::-1]  # Starting with the largest keeps parallel workers busy.
-        draw_rows = partial(layout.training_rows, bands)
-        n_bytes = partial(layout.n_bytes, bands)
-        samples = self._sample_rows(draw_rows, n_bytes, images, weights)
-        return self._fit_rows(estimator, layout, bands, samples)
-
-    def _fit_rows(
-        self,
-        estimator: BaseEstimator,
-        layout: RowLayout,
-        bands: list[Subband],
-        samples: list[tuple[Sequence[Array], Array | None]],
-    ) -> ChainRuleDensity:
-        """Fit each subband to its sample, which has each image's rows and weight."""
-        tasks = []
-        for band, (parts, part_weights) in zip(bands, samples, strict=True):
-            clone = seeded_clone(estimator, self._dequantizer.seed)
-            tasks.append((clone, layout, band, parts, part_weights))
-        fits = self._map(fit_subband, tasks, "subband", "processes")
-        factors = {band: fit for band, fit in zip(bands, fits, strict=True) if fit}
-        channels = {band.channel for band in factors}
-        if any(band.channel in channels and band not in factors for band in bands):
-            raise self._too_small(len(channels))
-        # If max_samples is tiny, it may leave out every image that is in colour.
-        grids = self._dequantizer.grids[: len(channels)]
-        self._dequantizer = replace(self._dequantizer, grids=grids)
-        return ChainRuleDensity(layout._replace(dequantizer=self._dequantizer), factors)
+    def _set_grids(self, values: list[list[Array]], n_channels: int, seed: int) -> None:
+        """Set up dequantization. Grids are inferred from each channel's ``values``."""
+        if self._infers_grid:
+            grids = infer_grids(values)
+        else:
+            grids = [self.bin_width and Grid(self.bin_width)] * n_channels
+        units = [grid or Grid(1.0) for grid in grids]
+        self._dequantizer = Dequantizer(units, seed, is_quantized=all(grids))
+        steps = np.ravel(in_image_order(list(self._dequantizer.steps)))
+        is_shared = np.allclose(steps, steps[0], rtol=_SAME_STEP, atol=0)
+        self.bin_width_ = grids[0] and (grids[0].step if is_shared else steps)
 
     def _check_quantized(self) -> None:
         check_is_fitted(self)
@@ -225,8 +254,3 @@ class ImageLikelihood(MeanScoreMixin, ImageEstimator):
 
     def _mean_bits(self, image: ImageLike, name: str) -> float:
         return self._bit_map(image, name).mean()
-
-
-def _sample_channels(image: ImageLike, name: str) -> list[Array]:
-    """Return the ``sample_values`` of each channel of an image."""
-    return [sample_values(channel) for channel in read_in_model_order(image, name)]

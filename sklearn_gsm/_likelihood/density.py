@@ -6,7 +6,7 @@ tiles then gives the histogram of the values, and calibrates the anomaly maps.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -15,26 +15,31 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
-from .._images.base import SubbandEstimator
-from .._io.images import Description, check_images, image_name
+from .._images.base import NamedImages, SubbandEstimator, named_images
+from .._io.images import Description
 from .._utils.estimators import unfitted_on_error
-from .._utils.meta import is_conditional
+from .._utils.meta import is_conditional, seeded_clone
 from .._utils.types import Array, ImageLike, Images, RandomStateLike, Shape
 from .._utils.validation import (
-    check_weights,
     choose,
+    draw_seed,
     sampling_random_state,
     weights_or_ones,
 )
-from .._wavelets.context import CONTEXTS, Context, subbands_in_order
+from .._wavelets.context import CONTEXTS, CausalRows, Context, RowLayout, Subband
 from .anomalies import fit_scorers
-from .base import ImageLikelihood
-from .histogram import choose_centers, count_values
-from .layout import RowLayout
+from .base import ImageLikelihood, check_n_channels, in_image_order, read_in_model_order
+from .chain_rule import (
+    ChainRuleDensity,
+    SubbandDensity,
+    TrainingRows,
+    broad_cauchy,
+    fit_subband,
+)
+from .grid import sample_values
 from .pixels import PixelProbabilities, has_cdf, with_unit_bins
-from .quantization import check_n_channels, in_image_order
 from .sampling import check_sample_size, draw_images
-from .tiles import choose_tiles, mean_pixels, read_tiles
+from .tiles import Histogram, by_channel, choose_centers, count_tiles, read_tiles
 
 
 class ImageDensity(ImageLikelihood, SubbandEstimator):
@@ -169,40 +174,33 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
         ImageDensity
             The fitted estimator.
         """
-        images = check_images(X)
-        weights = check_weights(sample_weight, len(images))
+        images, weights = named_images(X, sample_weight)
         estimator = self._check_estimator(weights, of_input=True)
         context = self.context
         if not isinstance(context, Context):
             context = choose(CONTEXTS, context, "context")
-        headers = self._begin_fit(images, weights)
+        headers, seed = self._check_fit(images), draw_seed(self.random_state)
+        n_channels, values = max(header.n_channels for header in headers), []
+        if self._infers_grid:
+            values = by_channel(self._map(_sample_channels, images, "image"))
+        self._set_grids(values, n_channels, seed)
 
-        is_quantized = self.bin_width_ is not None
+        is_quantized = self._dequantizer.is_quantized
         self.is_exact_ = is_quantized and not self.n_levels and has_cdf(estimator)
-        if self.is_exact_:
-            self._dequantizer = replace(self._dequantizer, adds_noise=False)
-            estimator = with_unit_bins(estimator)
-        rng = np.random.default_rng(self._dequantizer.seed)
+        self._dequantizer = self._dequantizer._replace(is_exact=self.is_exact_)
+        estimator = with_unit_bins(estimator) if self.is_exact_ else estimator
+        rng = np.random.default_rng(seed)
         tiles, tile_weights = self._draw_tiles(images, weights, headers, rng)
-        layout = RowLayout(self._dequantizer, self.wavelet, self.n_levels)
+        layout = RowLayout(self.wavelet, self.n_levels)
         if is_conditional(estimator):
             centers = choose_centers(tiles) if self.is_exact_ else None
             layout = layout._replace(context=context, centers=centers)
-        bands = subbands_in_order(self.n_levels, len(self._dequantizer.grids))
-        density = self._fit_subbands(estimator, layout, bands, images, weights)
-        self.estimators_ = {b: fit.estimator for b, fit in density.factors.items()}
-        self._sampler = density
-        if self.n_levels and layout.context:
-            # Without the mean of its image, a sample's brightness would wander.
-            coarsest = [band for band in bands if band.level == self.n_levels]
-            layout = layout._replace(for_sampling=True)
-            wide = self._fit_subbands(estimator, layout, coarsest, images, weights)
-            self._sampler = replace(wide, factors=density.factors | wide.factors)
+        density = self._fit_chain_rule(estimator, layout, images, weights, tiles)
 
-        # If max_samples is tiny, the model may have left out the images in colour.
-        tiles = [tile[: len(self._dequantizer.grids)] for tile in tiles]
-        self._histograms = count_values(tiles, is_quantized)
-        self._brightness = mean_pixels(tiles, tile_weights)
+        is_full = np.array([len(tile) == n_channels for tile in tiles])
+        means = [tile.mean(axis=(1, 2)) for tile in tiles if len(tile) == n_channels]
+        self._brightness = np.array(means), tile_weights[is_full]
+        self._histograms = [Histogram.of(x, is_quantized) for x in by_channel(tiles)]
         self._pixels = PixelProbabilities(density, self._histograms)
         self._log_density = self._pixels if self.is_exact_ else density
         self._anomaly_scorers = fit_scorers(
@@ -229,8 +227,7 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
             unusual. So about 10% of those exceed 1, and 1% exceed 2. Values above 2.5
             are extrapolated.
         """
-        check_is_fitted(self)
-        return self._map_images(self._anomaly_map, check_images(X))
+        return self._map_images(self._anomaly_map, X)
 
     def sample(
         self,
@@ -258,11 +255,14 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
         check_is_fitted(self)
         check_sample_size(n_samples, size, len(self._histograms))
         rng = sampling_random_state(self, random_state)
-        means, probabilities = self._brightness
-        means = means[rng.choice(len(means), n_samples, p=probabilities)].T
-        channels = draw_images(self._sampler, self._histograms, means, size, rng)
-        to_values = self._dequantizer.to_values
-        return in_image_order([to_values(x, c) for c, x in enumerate(channels)])
+        means, weights = self._brightness
+        means = means[rng.choice(len(means), n_samples, p=weights / weights.sum())].T
+        model = self._sampler, self._histograms
+        channels = draw_images(*model, means, size, self.is_exact_, rng)
+        if self._dequantizer.is_quantized:
+            pairs = zip(self._dequantizer.grids, channels, strict=True)
+            channels = [grid.origin + grid.step * x.round() for grid, x in pairs]
+        return in_image_order(channels)
 
     def predict_pixels(
         self, image: Array, values: ArrayLike
@@ -299,45 +299,85 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
                 "image must be one array, of shape (height, width[, n_channels])."
             )
         n_channels, values = np.atleast_3d(image).shape[2], np.asarray(values)
-        if (n_channels, len(self._histograms)) in [(2, 1), (4, 3)]:
-            raise ValueError(
-                f"image has {n_channels} channels, but the model is of "
-                f"{n_channels - 1}. If the last one is alpha, leave it out."
-            )
         check_n_channels(n_channels, len(self._histograms), "image")
-        if not (
-            values.ndim and values.size and values.shape[1:] in [(), (n_channels,)]
-        ):
+        has_right_shape = values.ndim and values.shape[1:] in [(), (n_channels,)]
+        if not (has_right_shape and values.size):
             raise ValueError(
                 f"values must have the shape (n_values,) or (n_values, {n_channels}); "
                 f"got {values.shape}."
             )
         values = np.broadcast_to(values.T, (n_channels, len(values))).T
-        return self._pixels.predict(image, values, self._infers_grid)
+        return self._pixels.predict(image, values, self._dequantizer, self._infers_grid)
 
     def _default_estimator(self) -> GSMDensity:
         return GSMDensity("student", n_components=16, conditional=True)
 
     def _draw_tiles(
         self,
-        images: list[ImageLike],
+        images: NamedImages,
         weights: Array | None,
         headers: list[Description],
         rng: np.random.Generator,
     ) -> tuple[list[Array], Array]:
-        """Return tiles of the images of non-zero weight, and each tile's weight."""
-        weights = weights_or_ones(weights, len(images))
-        used, n_channels = np.flatnonzero(weights), len(self._dequantizer.grids)
-        chosen = choose_tiles(headers, n_channels, self.max_samples, rng)
-        owners = used[list(chosen)].tolist()
+        """Return a sample of tiles of the images, and each tile's weight."""
+        counts = count_tiles(headers, self.max_samples, rng)
+        tasks = [(self._dequantizer, *images[i], n) for i, n in enumerate(counts) if n]
+        tiles = list(chain(*self._map(read_tiles, tasks, "image")))
+        return tiles, weights_or_ones(weights, len(images)).repeat(counts)
+
+    def _fit_chain_rule(
+        self,
+        estimator: BaseEstimator,
+        layout: RowLayout,
+        images: NamedImages,
+        weights: Array | None,
+        tiles: list[Array],
+    ) -> ChainRuleDensity:
+        """Fit and return the density that scores, and store the one that samples."""
+        # An image has only one first coefficient, so any of the tiles' stand in for it.
+        transforms = (CausalRows(tile, layout) for tile in tiles)
+        coarsest = [[x[-1] for x in each.approximations] for each in transforms]
+        first = [broad_cauchy(np.concatenate(x, None)) for x in by_channel(coarsest)]
+        bands = layout.subbands(len(first))
+        factors = self._fit_subbands(estimator, layout, bands, images, weights)
+        self.estimators_ = {band: fit.estimator for band, fit in factors.items()}
+        for c, cauchy in enumerate(first):
+            self.estimators_[Subband(self.n_levels, 1, c)] = cauchy
+        self._sampler = density = ChainRuleDensity(layout, factors, first)
+        if self.n_levels and layout.context:
+            # Without the mean of its image, a sample's brightness would wander.
+            layout, bands = layout._replace(for_sampling=True), bands[: len(first)]
+            wide = self._fit_subbands(estimator, layout, bands, images, weights)
+            self._sampler = ChainRuleDensity(layout, factors | wide, first)
+        return density
+
+    def _fit_subbands(
+        self,
+        estimator: BaseEstimator,
+        layout: RowLayout,
+        bands: list[Subband],
+        images: NamedImages,
+        weights: Array | None,
+    ) -> dict[Subband, SubbandDensity]:
+        """Fit a clone of ``estimator`` to each of these subbands."""
+        rows = TrainingRows(self._dequantizer, layout, bands)
+        samples = self._sample_rows(rows.draw, rows.n_bytes, images, weights)
+        if len(samples) < len(bands):
+            message = self._too_small(len(self._dequantizer.grids))
+            raise ValueError(f"{message} If there is such an image, raise max_samples.")
+        bands = bands[::-1]  # Starting with the largest keeps parallel workers busy.
+        seed, are_differences = self._dequantizer.seed, layout.centers is None
         tasks = [
-            (self._dequantizer, images[i], image_name(images[i], i), indices)
-            for i, indices in zip(owners, chosen.values(), strict=True)
+            (seeded_clone(estimator, seed), samples[b], are_differences) for b in bands
         ]
-        parts = self._map(read_tiles, tasks, "image")
-        tiles = [tile for part in parts for tile in part]
-        return tiles, np.repeat(weights[owners], list(map(len, parts)))
+        fits = self._map(fit_subband, tasks, "subband", "processes")
+        return dict(zip(bands, fits, strict=True))
 
     def _anomaly_map(self, image: ImageLike, name: str) -> Array:
         channels = self._dequantizer.read(image, name)
         return self._anomaly_scorers[len(channels)](channels)
+
+
+def _sample_channels(image: ImageLike, name: str) -> list[Array]:
+    """Return the ``sample_values`` of each channel of a training image."""
+    return list(map(sample_values, read_in_model_order(image, name, is_training=True)))

@@ -4,6 +4,10 @@ An image of integers stays on such a grid when it is shifted and rescaled, as by
 ``x / 127.5 - 1``, and its code length shouldn't change. So the grid is inferred from
 the training values: it is the coarsest one that holds them all, up to the rounding
 error of floats. Each channel has its own, since they are often standardized separately.
+
+The lattice of a table's column, in ``_stats.columns``, allows each gap an error of a
+hundredth of a step. That is too little for rescaled pixels in float16, or for 16 bits
+in float32. Here the error that is allowed follows from the precision of the type.
 """
 
 from collections.abc import Iterator, Sequence
@@ -74,18 +78,16 @@ def sample_values(channel: Array) -> Array:
     return values[np.r_[spread, narrow, narrow + 1]]
 
 
-def infer_grids(samples: Sequence[Sequence[Array]]) -> list[Grid | None]:
+def infer_grids(channels: Sequence[Sequence[Array]]) -> list[Grid | None]:
     """Return each channel's grid, or None for each if any channel is continuous.
 
-    ``samples`` holds the ``sample_values`` of each channel of each image. Grey images
-    have only the first channel. A constant channel shows no step, and takes the least
-    of the others.
+    ``channels`` holds, for each channel, the ``sample_values`` of the images that have
+    it. A constant channel shows no step, and takes the least of the others.
     """
-    _check_same_units([np.concatenate(image) for image in samples])
-    shared = find_grid([values for image in samples for values in image])
+    shared = find_grid([values for parts in channels for values in parts])
     grids, constants = [], {}
-    for c in range(max(map(len, samples))):
-        parts = [image[c] for image in samples if c < len(image)]
+    for c, parts in enumerate(channels):
+        _check_same_units(parts)
         values = np.unique(np.concatenate(parts))
         has_few = len(values) < _MIN_VALUES_FOR_OWN_GRID
         grids.append(shared if shared and has_few else find_grid(parts))

@@ -21,11 +21,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from .._utils.types import Array
-from .._wavelets.context import APPROXIMATION, FIRST_COEFFICIENT, CausalRows, Subband
+from .._wavelets.context import CausalRows, Subband
+from .base import Dequantizer, channel_order
 from .chain_rule import ChainRuleDensity
-from .grid import Grid
-from .histogram import Histogram
-from .quantization import channel_order
+from .tiles import Histogram
 
 # The distributions of this many pixels take a few megabytes, and so stay in the cache.
 _PIXELS_PER_CALL = 2**14
@@ -61,7 +60,7 @@ class PixelProbabilities:
 
         ``channels`` holds whole numbers, in the shape (n_channels, height, width).
         """
-        rows, width = self.density.layout.transform(channels), channels.shape[2]
+        rows, width = CausalRows(channels, self.density.layout), channels.shape[2]
         total = np.zeros(channels[0].size)
         for c, pixels in enumerate(channels):
             channel = _Channel(self.density, self.histograms[c], rows, c)
@@ -69,25 +68,23 @@ class PixelProbabilities:
                 positions = np.arange(start, min(start + _PIXELS_PER_CALL, total.size))
                 y, x = np.divmod(positions, width)
                 channel.reveal(y, x, pixels[y, x])
-                [masses] = channel.masses(
-                    y, x, pixels[y, x] + np.array([[-0.5], [0.5]])
-                )
-                total[positions] += np.log(masses)
+                edges = np.add.outer([-0.5, 0.5], pixels[y, x])
+                total[positions] += np.log(channel.masses(y, x, edges)[0])
         return total.reshape(-1, width)
 
     def predict(
-        self, image: Array, values: Array, strict: bool
+        self, image: Array, values: Array, dequantizer: Dequantizer, strict: bool
     ) -> Iterator[tuple[tuple[Array, ...], Array]]:
         """Yield the index of each wavefront, and its probabilities of some values.
 
         ``values`` has a column for each channel. A wavefront's pixels are read from
         ``image`` only once the caller resumes. If ``strict``, they must be on the grid.
         """
-        layout, n_channels = self.density.layout, values.shape[1]
-        rows = layout.transform(np.zeros((n_channels, *image.shape[:2])))
+        n_channels = values.shape[1]
+        rows = CausalRows(np.zeros((n_channels, *image.shape[:2])), self.density.layout)
         for c, in_image in enumerate(channel_order(n_channels)):
             channel = _Channel(self.density, self.histograms[c], rows, c)
-            grid = layout.dequantizer.grids[c] or Grid(1.0)
+            grid = dequantizer.grids[c]
             counts = grid.counts(values[:, in_image]).round()
             is_possible = grid.holds_each(values[:, in_image])
             # Neighbouring values share an edge, which is evaluated only once.
@@ -99,7 +96,7 @@ class PixelProbabilities:
                 yield index, np.ascontiguousarray(masses.T * is_possible)
                 channel.reveal(y, x, grid.counts(image[index]).round())
         # Only now is a decoder's image complete, so that it can be checked.
-        layout.dequantizer.read(image, "image", strict)
+        dequantizer.read(image, "image", strict)
 
 
 class _Channel:
@@ -108,20 +105,14 @@ class _Channel:
     def __init__(
         self, density: ChainRuleDensity, histogram: Histogram, rows: CausalRows, c: int
     ) -> None:
-        self.band, self.rows, self.histogram = (
-            Subband(0, APPROXIMATION, c),
-            rows,
-            histogram,
-        )
-        self.factor = density.factors[self.band]
-        self.cauchy = density.factors[Subband(0, FIRST_COEFFICIENT, c)].estimator
+        self.band, self.rows, self.histogram = Subband(0, 0, c), rows, histogram
+        self.factor, self.cauchy = density.factors[self.band], density.first[c]
         self.is_new = np.zeros(np.add(rows.values(self.band).shape, _REACH), bool)
 
     def reveal(self, y: Array, x: Array, pixels: Array) -> None:
         """Make these pixels part of the context of later ones."""
-        self.rows.values(self.band)[y, x] = pixels - self.rows.subtracted(
-            self.band, y, x
-        )
+        shift = self.rows.subtracted(self.band, y, x)
+        self.rows.values(self.band)[y, x] = pixels - shift
         self.is_new[y + _REACH, x + _REACH] = self.histogram.nearest(pixels) != pixels
 
     def masses(self, y: Array, x: Array, edges: Array) -> Array:

@@ -17,7 +17,6 @@ value, and stands in its contexts for the mean of the region.
 from collections.abc import Sequence
 from copy import copy
 from inspect import signature
-from itertools import product
 from math import ceil
 
 import numpy as np
@@ -28,10 +27,10 @@ from .._utils.memory import fits_in_memory
 from .._utils.meta import innermost
 from .._utils.types import Array, Shape
 from .._utils.validation import check_count
-from .._wavelets.context import APPROXIMATION, CausalRows, Subband
+from .._wavelets.context import CausalRows, Subband
 from .._wavelets.orthonormal import reconstruct
 from .chain_rule import ChainRuleDensity
-from .histogram import Histogram
+from .tiles import Histogram
 
 # After about this many pixels, a sample has forgotten the edge at which it began.
 _BURN_IN = 64
@@ -57,57 +56,50 @@ def draw_images(
     histograms: Sequence[Histogram],
     means: Array,
     shape: Shape,
+    is_exact: bool,
     rng: RandomState,
 ) -> list[Array]:
     """Return each channel's values in steps, with shape (n_images, height, width).
 
-    ``means`` sets the images' brightness, and has the shape (n_channels, n_images).
+    ``means`` sets the images' brightness, and has the shape (n_channels, n_images). If
+    ``is_exact``, pixels are rounded before they become the context of others.
     """
-    layout, n_channels = density.layout, len(histograms)
-    block = 2**layout.n_levels
+    layout, block = density.layout, 2**density.layout.n_levels
     top, left = (ceil(min(side, _BURN_IN) / block) * block for side in shape)
     n_margins = 2 if layout.n_levels else 1
     height, width = shape[0] + n_margins * top, shape[1] + n_margins * left
-    blank = np.zeros((n_channels, height, width))
-    rows = layout.transform(blank).blank(means)
-    for c in range(n_channels):
-        _draw_approximation(density, rows, c, histograms[c], means[c], rng)
-    approximations = rows.coarsest
+    rows = CausalRows(np.zeros((*means.shape, height, width)), layout)
+    # Each level makes the approximation twice as bright.
+    rows.means = block * means
+    if rows.subtracts_first_channel:
+        rows.means[1:] -= rows.means[0]
+
+    for c, histogram in enumerate(histograms):
+        band = Subband(layout.n_levels, 0, c)
+        for y, x in rows.wavefronts(band):
+            shift = rows.subtracted(band, y, x)
+            if y[0] == x[0] == 0:
+                draws = block * means[c, :, None]
+            else:
+                draws = _draw_at(density, rows, band, y, x, rng)
+                draws += rows.baseline(band, y, x) + shift
+            draws = np.clip(draws, *(block * histogram.limits))
+            draws = histogram.snap(draws).round() if is_exact else draws
+            rows.values(band)[:, y, x] = draws - shift
     for level in reversed(range(layout.n_levels)):
-        for c in range(n_channels):
-            rows.levels[c][level].approximation[:] = approximations[c]
-        for k, c in product(range(3), range(n_channels)):
+        for k, c in np.ndindex(3, len(means)):
             band = Subband(level, k, c)
             for y, x in rows.wavefronts(band):
                 rows.values(band)[:, y, x] = _draw_at(density, rows, band, y, x, rng)
-        approximations = [_synthesize(rows, c, level) for c in range(n_channels)]
-    channels = rows.to_channels(approximations).swapaxes(0, 1)
+        for images, details in zip(rows.approximations, rows.details, strict=True):
+            finer = reconstruct(images[level + 1], [details[level]], layout.wavelet)
+            images[level] = np.ascontiguousarray(finer)
+
+    channels = np.array([images[0] for images in rows.approximations])
+    if rows.subtracts_first_channel:
+        channels[1:] += channels[0]
     channels = channels[..., top : top + shape[0], left : left + shape[1]]
     return list(map(Histogram.snap, histograms, channels))
-
-
-def _draw_approximation(
-    density: ChainRuleDensity,
-    rows: CausalRows,
-    channel: int,
-    histogram: Histogram,
-    means: Array,
-    rng: RandomState,
-) -> None:
-    """Fill in a channel's approximation, which each level makes twice as bright."""
-    n_levels = rows.n_levels
-    band = Subband(n_levels, APPROXIMATION, channel)
-    values, limits = rows.values(band), 2**n_levels * histogram.limits
-    for y, x in rows.wavefronts(band):
-        shift = rows.subtracted(band, y, x)
-        if y[0] == x[0] == 0:
-            draws = 2**n_levels * means[:, None] - shift
-        else:
-            draws = _draw_at(density, rows, band, y, x, rng) + rows.baseline(band, y, x)
-        draws = np.clip(draws + shift, *limits)
-        if not density.layout.dequantizer.adds_noise:
-            draws = histogram.snap(draws).round()
-        values[:, y, x] = draws - shift
 
 
 def _draw_at(
@@ -140,10 +132,3 @@ def _draw(estimator: BaseEstimator, rows: Array, rng: RandomState) -> Array:
     # scikit-learn's mixtures take no seed here, and sort their draws by component.
     draws, _ = copy(estimator).set_params(random_state=rng).sample(len(rows))
     return rng.permutation(draws.ravel())
-
-
-def _synthesize(rows: CausalRows, channel: int, level: int) -> Array:
-    """Invert one level of the transform of each image."""
-    approximation, details = rows.levels[channel][level]
-    images = zip(approximation, zip(*details, strict=True), strict=True)
-    return np.array([reconstruct(low, [high], rows.wavelet) for low, high in images])

@@ -5,11 +5,8 @@ level) and an orientation. A row is one coefficient followed by some of its neig
 
 Read ``neighborhoods`` first, which has the transformer from images to rows, and then
 ``stencil``, whose ``paper_neighborhood`` is the paper's choice of 11 neighbours.
-``subbands`` gives all wavelets one interface, ``sampling`` chooses which rows to keep,
-and ``locations`` records where they came from.
-
-``pyramid`` is the steerable pyramid. ``filters`` has its frequency responses, and
-``spectra`` applies them.
+``subbands`` gives all wavelets one interface. ``pyramid`` is the steerable pyramid, and
+``spectra`` has its filters.
 
 ``orthonormal`` and ``context`` serve the densities of whole images, which need an
 orthonormal transform, and rows whose neighbours all come earlier in a fixed order.

@@ -15,17 +15,16 @@ lists all offsets within ``_RADIUS``, by distance and starting with ``(0, 0)``.
 neighbour. A radius of 3 gives the 7 x 7 window that sets the limits of ``Context``.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from copy import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.types import Array
 from .._utils.validation import check_count
-from .orthonormal import Level, decompose
+from .orthonormal import decompose
 
 _RADIUS = 3
 _WINDOW = product(range(-_RADIUS, _RADIUS + 1), range(-_RADIUS, _RADIUS + 1))
@@ -38,10 +37,6 @@ _MAX_EARLIER_CHANNELS = 4
 # unit square. The region's side exceeds the grain of most textures.
 _LATTICE = (np.outer([1, 13], np.arange(21)) % 21 + 0.5) / 21
 _REGION_SIDE = 64
-
-# These stand in the place of an orientation in the keys of the approximation.
-APPROXIMATION = 0
-FIRST_COEFFICIENT = 1
 
 
 @dataclass(frozen=True)
@@ -111,27 +106,39 @@ class Subband(NamedTuple):
     """The key of a subband of one channel.
 
     Details have levels from 0, the finest, to ``n_levels - 1``, and orientations from 0
-    to 2. Level ``n_levels`` has two keys. Orientation ``APPROXIMATION`` is the coarsest
-    approximation. Orientation ``FIRST_COEFFICIENT`` is its top left coefficient alone,
-    which has no earlier neighbour and so needs a density of its own.
+    to 2. The coarsest approximation has the level ``n_levels`` and the orientation 0.
     """
 
     level: int
     orientation: int
     channel: int
 
-    def is_approximation(self, n_levels: int) -> bool:
-        return self.level == n_levels and self.orientation == APPROXIMATION
 
-    def is_first_coefficient(self, n_levels: int) -> bool:
-        return self.level == n_levels and self.orientation == FIRST_COEFFICIENT
+class RowLayout(NamedTuple):
+    """The wavelet transform and the context that define the rows of an image.
 
+    If ``context`` is None, a row is the coefficient alone. Otherwise two kinds of
+    differences are taken, so that a model doesn't mistake brightness for contrast. Of
+    the three channels of a colour image, the first is subtracted from the others, and
+    each coefficient of the approximation has its predecessor subtracted. Both maps are
+    triangular with a unit diagonal, so their Jacobian is 1. Signals that aren't smooth,
+    such as an autoencoder's latents, are simpler than their differences. They are given
+    ``centers``, which has one value to subtract from each channel instead.
 
-def subbands_in_order(n_levels: int, n_channels: int) -> list[Subband]:
-    """List the subbands of an image in the order of the chain rule."""
-    bands = [(n_levels, FIRST_COEFFICIENT), (n_levels, APPROXIMATION)]
-    bands += product(reversed(range(n_levels)), range(3))
-    return [Subband(*band, channel) for band in bands for channel in range(n_channels)]
+    Rows ``for_sampling`` give the approximation its mean over the whole image. That
+    isn't causal, so they can't score an image.
+    """
+
+    wavelet: str
+    n_levels: int
+    context: Context | None = None
+    centers: Array | None = None
+    for_sampling: bool = False
+
+    def subbands(self, n_channels: int) -> list[Subband]:
+        """List the subbands of an image in the order of the chain rule."""
+        bands = [(self.n_levels, 0), *product(range(self.n_levels)[::-1], range(3))]
+        return [Subband(*band, c) for band in bands for c in range(n_channels)]
 
 
 class _Source(NamedTuple):
@@ -147,63 +154,37 @@ class _Source(NamedTuple):
 
 
 class CausalRows:
-    """The wavelet transform of one image, from which each subband's rows are built.
+    """The wavelet transform of an image, from which each subband's rows are built.
 
-    ``channels`` has shape (n_channels, height, width). If ``context`` is None, a row is
-    the coefficient alone. Otherwise two kinds of differences are taken, so that a model
-    doesn't mistake brightness for contrast. Of the three channels of a colour image,
-    the first is subtracted from the others, and each coefficient of the approximation
-    has its predecessor subtracted. Both maps are triangular with a unit diagonal, so
-    their Jacobian is 1. Signals that aren't smooth, such as an autoencoder's latents,
-    are simpler than their differences. They are given ``centers``, which has one value
-    to subtract from each channel instead.
+    ``channels`` has the shape (n_channels, height, width). To draw several images at
+    once, start from zeros of shape (n_channels, n_images, height, width), choose their
+    ``means``, and fill in the ``values`` of each subband.
 
-    Rows ``for_sampling`` give the approximation its mean over the whole image. That
-    isn't causal, so they can't score an image. To draw images, choose their means,
-    start from ``blank``, and fill in the ``values`` of each subband.
+    Attributes
+    ----------
+    approximations, details : tuple of list
+        What ``decompose`` returns for each channel.
+    means : ndarray of shape (n_channels[, n_images]) or None
+        The mean of each channel's coarsest approximation, in rows for sampling.
     """
 
-    def __init__(
-        self,
-        channels: Array,
-        wavelet: str,
-        n_levels: int,
-        context: Context | None,
-        for_sampling: bool = False,
-        centers: Array | None = None,
-    ) -> None:
-        self.wavelet, self.n_levels, self.context = wavelet, n_levels, context
-        self.centers = centers
-        takes_differences = bool(context) and centers is None
+    def __init__(self, channels: Array, layout: RowLayout) -> None:
+        self.layout = layout
+        takes_differences = bool(layout.context) and layout.centers is None
         self.subtracts_first_channel = takes_differences and len(channels) == 3
         if self.subtracts_first_channel:
             channels = np.concatenate([channels[:1], channels[1:] - channels[:1]])
-        self.levels = [decompose(channel, wavelet, n_levels) for channel in channels]
-        self.coarsest = list(channels)
-        if n_levels:
-            self.coarsest = [levels[-1].approximation for levels in self.levels]
-        self._replace_arrays(np.ascontiguousarray)
-        self.means = np.mean(self.coarsest, axis=(1, 2)) if for_sampling else None
-
-    def blank(self, means: Array) -> Self:
-        """Return zeros for several images like this one, along a new leading axis.
-
-        ``means`` has the images' mean pixels, in the shape (n_channels, n_images).
-        """
-        other = copy(self)
-        other._replace_arrays(lambda values: np.zeros((len(means.T), *values.shape)))
-        other.means = 2.0**self.n_levels * means
-        if self.subtracts_first_channel:
-            other.means[1:] -= other.means[0]
-        return other
+        transforms = [decompose(x, layout.wavelet, layout.n_levels) for x in channels]
+        self.approximations, self.details = zip(*transforms, strict=True)
+        self.means: Array | None = None
+        if layout.for_sampling:
+            self.means = np.array([x[-1].mean() for x in self.approximations])
 
     def values(self, band: Subband) -> Array:
         """Return the coefficients of a subband, with its rows and columns last."""
-        if band.is_first_coefficient(self.n_levels):
-            return self.coarsest[band.channel][..., :1, :1]
-        if band.is_approximation(self.n_levels):
-            return self.coarsest[band.channel]
-        return self.levels[band.channel][band.level].details[band.orientation]
+        if band.level == self.layout.n_levels:
+            return self.approximations[band.channel][-1]
+        return self.details[band.channel][band.level][band.orientation]
 
     def blocks(self, band: Subband, positions: Array, size: int) -> Iterator[Array]:
         """Yield the rows at these flat positions of a subband, ``size`` at a time."""
@@ -218,25 +199,25 @@ class CausalRows:
         each, and so on. A fit to few rows can thus keep only the leading columns.
         """
         parts = [_gather(source, y, x) for source in self._sources(band, y, x)]
-        if band.is_approximation(self.n_levels) and self._neighbors(band):
+        if band.level == self.layout.n_levels and self._neighbors(band):
             baseline = self.baseline(band, y, x)
             if self.means is not None:
                 means = self.means[band.channel][..., None]
                 parts.append((means - baseline)[..., None, :])
-            elif not self.n_levels:
+            elif not self.layout.n_levels:
                 means = _region_means(self.values(band), y, x)
                 parts.append((means - baseline)[..., None, :])
         ranks = np.concatenate([np.arange(part.shape[-2]) for part in parts])
         columns = np.concatenate(parts, axis=-2)
-        return columns[..., np.argsort(ranks, kind="stable"), :].swapaxes(-1, -2)
+        return columns[..., np.argsort(ranks, kind="stable"), :].mT
 
     def baseline(self, band: Subband, y: Array, x: Array) -> Array:
         """Return what the rows at these positions subtract from their coefficients."""
-        if not (self.context and band.is_approximation(self.n_levels)):
+        if band.level < self.layout.n_levels or not self.layout.context:
             return np.zeros(len(y))
-        if self.centers is None:
+        if self.layout.centers is None:
             return _predecessors(self.values(band), y, x)
-        return np.full(len(y), self.centers[band.channel])
+        return np.full(len(y), self.layout.centers[band.channel])
 
     def subtracted(self, band: Subband, y: Array, x: Array) -> Array | float:
         """Return what was subtracted from the coefficients here to give ``values``."""
@@ -259,20 +240,6 @@ class CausalRows:
             if len(y):
                 yield y, front - slope * y
 
-    def to_channels(self, approximations: Sequence[Array]) -> Array:
-        """Stack the channels' finest approximations, and undo their differences."""
-        channels = np.stack(approximations, axis=-3)
-        if self.subtracts_first_channel:
-            channels[..., 1:, :, :] += channels[..., :1, :, :]
-        return channels
-
-    def _replace_arrays(self, function: Callable[[Array], Array]) -> None:
-        self.coarsest = list(map(function, self.coarsest))
-        self.levels = [
-            [Level(function(low), list(map(function, high))) for low, high in levels]
-            for levels in self.levels
-        ]
-
     def _neighbors(self, band: Subband) -> Sequence[tuple[int, int]]:
         """Return the offsets of the context within the subband itself.
 
@@ -280,12 +247,13 @@ class CausalRows:
         the count for ``approximation`` goes to more neighbours. Its left neighbour is
         skipped if that is the baseline, since it would give a column of zeros.
         """
-        if self.context is None:
+        _, n_levels, context, centers, _ = self.layout
+        if context is None:
             return []
-        if band.is_approximation(self.n_levels):
-            n_values = self.context.neighbors + self.context.approximation
-            return _EARLIER[int(self.centers is None) : n_values]
-        return _EARLIER[: self.context.neighbors]
+        if band.level < n_levels:
+            return _EARLIER[: context.neighbors]
+        n_values = context.neighbors + context.approximation
+        return _EARLIER[int(centers is None) : n_values]
 
     def _sources(self, band: Subband, y: Array, x: Array) -> Iterator[_Source]:
         """Yield the sources of a subband's columns, with the coefficient's own first.
@@ -293,29 +261,29 @@ class CausalRows:
         A detail is given the four kinds of values that ``Context`` counts. Its level's
         approximation is known on all sides, because the coarser levels determine it.
         """
-        values, context = self.values(band), self.context
-        earlier = range(band.channel)[-_MAX_EARLIER_CHANNELS:]
-        channels = [self.values(band._replace(channel=c)) for c in earlier]
-        if context is None or band.is_first_coefficient(self.n_levels):
+        values, context = self.values(band), self.layout.context
+        channels = range(band.channel)[-_MAX_EARLIER_CHANNELS:]
+        earlier = [band._replace(channel=c) for c in channels]
+        if context is None:
             yield _Source(values, [(0, 0)])
-        elif band.is_approximation(self.n_levels):
+        elif band.level == self.layout.n_levels:
             baseline = self.baseline(band, y, x)
             yield _Source(values, [(0, 0)], baseline)
-            offsets = [(0, 0), *_EARLIER[int(self.centers is None) :]]
-            for c, channel in zip(earlier, channels, strict=True):
-                of_channel = self.baseline(band._replace(channel=c), y, x)
-                yield _Source(channel, offsets[: context.channels], of_channel)
+            offsets = [(0, 0), *_EARLIER[int(self.layout.centers is None) :]]
+            for other in earlier:
+                its_own = self.baseline(other, y, x)
+                yield _Source(self.values(other), offsets[: context.channels], its_own)
             yield _Source(values, self._neighbors(band), baseline)
         else:
-            coarse, details = self.levels[band.channel][band.level]
             yield _Source(values, [(0, 0)])
-            for channel in channels:
-                yield _Source(channel, _NEAREST[: context.channels])
+            for other in earlier:
+                yield _Source(self.values(other), _NEAREST[: context.channels])
             yield _Source(values, self._neighbors(band))
+            coarse = self.approximations[band.channel][band.level + 1]
             offsets = _NEAREST[1 : 1 + context.approximation]
             yield _Source(coarse, offsets, coarse[..., y, x])
-            for orientation in details[: band.orientation]:
-                yield _Source(orientation, _NEAREST[: context.orientations])
+            for detail in self.details[band.channel][band.level][: band.orientation]:
+                yield _Source(detail, _NEAREST[: context.orientations])
 
 
 def _predecessors(values: Array, y: Array, x: Array) -> Array:

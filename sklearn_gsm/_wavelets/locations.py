@@ -10,9 +10,6 @@ from numpy.typing import ArrayLike
 
 from .._utils.types import Array, Shape
 from .._utils.validation import check_unmasked
-from .subbands import Axis
-
-BYTES_PER_LOCATION = 80  # Five 8-byte numbers, held twice while they are concatenated.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,20 +85,3 @@ class RowLocations:
             y, x = self.position[starts[i] : starts[i + 1]].T
             image_map[y, x] = per_row[starts[i] : starts[i + 1]]
         return maps
-
-
-def locate_rows(axes: list[list[Axis]], kept: list[Array | None]) -> RowLocations:
-    """Return the locations of the rows of several images.
-
-    For each image, ``axes`` has the subband's vertical and horizontal axis, and
-    ``kept`` has the row-major positions of the rows that were kept, or None for all.
-    """
-    positions, pixels, shapes = [], [], []
-    for (vertical, horizontal), drawn in zip(axes, kept, strict=True):
-        flat = np.arange(vertical.size * horizontal.size) if drawn is None else drawn
-        y, x = divmod(flat, horizontal.size)
-        positions.append(np.c_[y, x])
-        pixels.append(np.c_[vertical.centers()[y], horizontal.centers()[x]])
-        shapes.append((vertical.size, horizontal.size))
-    image = np.repeat(np.arange(len(kept)), [len(part) for part in positions])
-    return RowLocations(image, np.vstack(positions), np.vstack(pixels), shapes)

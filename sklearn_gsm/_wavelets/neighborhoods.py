@@ -6,7 +6,6 @@ once. Each image is then decomposed in turn, and a ``Stencil`` gathers the colum
 each subband as soon as it is computed, so that the subbands are never all in memory.
 """
 
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -31,11 +30,12 @@ from .._utils.memory import check_memory
 from .._utils.parallel import progress
 from .._utils.types import Array, Images, RandomStateLike, Shape
 from .._utils.validation import check_common_parameters, check_count, draw_seed
-from .locations import BYTES_PER_LOCATION, RowLocations, locate_rows
+from .locations import RowLocations
 from .pyramid import LEVELS_NEED, MAX_LEVELS
-from .sampling import sample_positions
 from .stencil import Neighborhood, Stencil
 from .subbands import make_transform
+
+_BYTES_PER_LOCATION = 80  # Five 8-byte numbers are held twice while they are joined.
 
 
 class _NewRowsMixin(TransformerMixin):
@@ -212,7 +212,7 @@ class WaveletNeighborhoods(
         """
         images, names, shapes, dtype = self._inspect(X)
         stencil = self._stencil
-        counts = [self._n_kept(shape) for shape in shapes]
+        counts = [stencil.n_rows(shape, self.max_samples) for shape in shapes]
         check_memory(sum(counts) * len(stencil.columns) * dtype.itemsize)
         rows = np.empty((sum(counts), len(stencil.columns)), dtype, order="F")
         parts = np.split(rows, np.cumsum(counts)[:-1])
@@ -220,11 +220,11 @@ class WaveletNeighborhoods(
             pixels = read_luminance(image, names[i], self.channel)
             if not stencil.transform.is_local:
                 refuse_no_data(pixels, names[i])
-            kept = self._kept(pixels)
+            y, x = stencil.positions(pixels, self.max_samples, [self.seed_])
             groups = stencil.transform.decompose(pixels, stencil.bands)
             del pixels  # Each of these arrays is freed before the next is computed.
             for subbands in groups:
-                stencil.gather(subbands, shapes[i], kept, out=parts[i])
+                stencil.gather(parts[i], subbands, shapes[i], y, x)
                 del subbands
         return super().transform(rows)
 
@@ -242,10 +242,19 @@ class WaveletNeighborhoods(
             One entry for each row, in the order of the rows.
         """
         images, names, shapes, _ = self._inspect(X)
-        check_memory(BYTES_PER_LOCATION * sum(map(self._n_kept, shapes)))
-        read = partial(read_luminance, channel=self.channel)
-        kept = [self._kept(pixels) for pixels in map(read, images, names)]
-        return locate_rows([self._stencil.axes(shape) for shape in shapes], kept)
+        stencil, positions, centers, sizes = self._stencil, [], [], []
+        counts = [stencil.n_rows(shape, self.max_samples) for shape in shapes]
+        check_memory(_BYTES_PER_LOCATION * sum(counts))
+        for image, name in zip(images, names, strict=True):
+            pixels = read_luminance(image, name, self.channel)
+            kept = stencil.positions(pixels, self.max_samples, [self.seed_])
+            y, x = map(np.ravel, np.broadcast_arrays(*kept))
+            vertical, horizontal = stencil.axes(pixels.shape)
+            positions.append(np.c_[y, x])
+            centers.append(np.c_[vertical.centers()[y], horizontal.centers()[x]])
+            sizes.append((vertical.size, horizontal.size))
+        owners = np.repeat(np.arange(len(counts)), counts)
+        return RowLocations(owners, np.vstack(positions), np.vstack(centers), sizes)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Name the columns of ``transform``.
@@ -275,13 +284,3 @@ class WaveletNeighborhoods(
         for shape, name in zip(shapes, names, strict=True):
             check_size(shape, self._stencil.smallest_side, name, LEVELS_NEED)
         return images, names, list(shapes), np.result_type(*set(dtypes))
-
-    def _n_kept(self, image_shape: Shape) -> int:
-        """Return how many rows are kept of an image of this shape."""
-        n_rows = self._stencil.n_rows(image_shape)
-        return min(n_rows, self.max_samples or n_rows)
-
-    def _kept(self, pixels: Array) -> Array | None:
-        """Return the row-major positions that are kept of an image, or None for all."""
-        n_rows = self._stencil.n_rows(pixels.shape)
-        return sample_positions(pixels, n_rows, self.max_samples, [self.seed_])

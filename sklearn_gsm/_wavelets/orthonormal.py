@@ -11,23 +11,15 @@ are the only part of the transform whose Jacobian isn't 1.
 """
 
 from collections.abc import Sequence
-from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 import pywt
 
 from .._utils.types import Array, Shape
+from .spectra import level_shape
 
 _MODE = "periodization"  # PyWavelets' other modes add coefficients at the edges.
-Details = Sequence[Array]
-
-
-class Level(NamedTuple):
-    """One level's approximation, and its horizontal, vertical and diagonal details."""
-
-    approximation: Array
-    details: Details
+Details = Sequence[Array]  # A level's horizontal, vertical and diagonal details.
 
 
 def check_orthonormal(wavelet: str) -> None:
@@ -47,29 +39,31 @@ def check_orthonormal(wavelet: str) -> None:
     )
 
 
-def approximation_shape(shape: Shape, n_levels: int) -> Shape:
-    """Return the shape of an image's approximation after this many levels."""
-    return ceil(shape[0] / 2**n_levels), ceil(shape[1] / 2**n_levels)
+def decompose(
+    image: Array, wavelet: str, n_levels: int
+) -> tuple[list[Array], list[Details]]:
+    """Transform the last two axes; return the approximations and each level's details.
 
-
-def decompose(image: Array, wavelet: str, n_levels: int) -> list[Level]:
-    """Transform a 2-D image, and return the levels from fine to coarse."""
-    levels = []
+    Both go from fine to coarse. Approximation 0 is the image itself. Approximation
+    ``level + 1`` and the details of ``level`` are the four parts of the one before.
+    """
+    approximations, details = [np.ascontiguousarray(image)], list[Details]()
     for _ in range(n_levels):
-        low, high = _split(image, wavelet)
-        image, vertical = (half.T for half in _split(low.T, wavelet))
-        horizontal, diagonal = (half.T for half in _split(high.T, wavelet))
-        levels.append(Level(image, (horizontal, vertical, diagonal)))
-    return levels
+        low, high = _split(approximations[-1].mT, wavelet)
+        approximation, vertical = _split(low.mT, wavelet)
+        horizontal, diagonal = _split(high.mT, wavelet)
+        approximations.append(approximation)
+        details.append((horizontal, vertical, diagonal))
+    return approximations, details
 
 
 def reconstruct(coarsest: Array, details: Sequence[Details], wavelet: str) -> Array:
     """Invert ``decompose``, from the last approximation and every level's details."""
     image = coarsest
     for horizontal, vertical, diagonal in reversed(details):
-        low = _merge(image.T, vertical.T, wavelet).T
-        high = _merge(horizontal.T, diagonal.T, wavelet).T
-        image = _merge(low, high, wavelet)
+        low = _merge(image, vertical, wavelet)
+        high = _merge(horizontal, diagonal, wavelet)
+        image = _merge(low.mT, high.mT, wavelet).mT
     return image
 
 
@@ -83,7 +77,7 @@ def to_pixel_map(coarsest: Array, details: Sequence[Details], shape: Shape) -> A
     """
     if not details:
         return coarsest
-    terms = to_pixel_map(coarsest, details[1:], approximation_shape(shape, 1)).copy()
+    terms = to_pixel_map(coarsest, details[1:], level_shape(shape, 1)).copy()
     for band in details[0]:
         terms[: band.shape[0], : band.shape[1]] += band
     height, width = shape
@@ -95,21 +89,19 @@ def to_pixel_map(coarsest: Array, details: Sequence[Details], shape: Shape) -> A
 
 
 def _split(values: Array, wavelet: str) -> tuple[Array, Array]:
-    """Filter along axis 0, and return the low-pass and the high-pass half."""
-    n_paired = len(values) - len(values) % 2
-    paired, unpaired = values[:n_paired], values[n_paired:]
-    low = high = paired[::2]  # PyWavelets refuses empty arrays.
+    """Filter along the last axis, and return the low-pass and the high-pass half."""
+    paired, unpaired = np.split(values, [values.shape[-1] // 2 * 2], axis=-1)
+    low = high = paired[..., ::2]  # PyWavelets refuses empty arrays.
     if paired.size:
-        low, high = pywt.dwt(paired, wavelet, _MODE, axis=0)
-    return np.vstack([low, np.sqrt(2) * unpaired]), high
+        low, high = pywt.dwt(paired, wavelet, _MODE)
+    return np.concatenate([low, np.sqrt(2) * unpaired], axis=-1), high
 
 
 def _merge(low: Array, high: Array, wavelet: str) -> Array:
     """Invert ``_split``."""
-    paired = np.empty((2 * len(high), high.shape[1]), high.dtype)
-    if paired.size:
-        paired = pywt.idwt(low[: len(high)], high, wavelet, _MODE, axis=0)
-    return np.vstack([paired, low[len(high) :] / np.sqrt(2)])
+    low, unpaired = np.split(low, [high.shape[-1]], axis=-1)
+    paired = pywt.idwt(low, high, wavelet, _MODE) if high.size else high.repeat(2, -1)
+    return np.concatenate([paired, unpaired / np.sqrt(2)], axis=-1)
 
 
 def _upsample(terms: Array, n_rows: int) -> Array:

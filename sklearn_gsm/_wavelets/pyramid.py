@@ -5,12 +5,11 @@ transform of that spectrum times a filter. A coarse level's filters pass only lo
 frequencies, so the others are cropped first, which subsamples without aliasing.
 
 This module has the public class, which checks its arguments and divides the work.
-``spectra`` does the transforms of one level, and ``filters`` has the responses.
+``spectra`` has the filters and the transforms of one level.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -21,9 +20,9 @@ from .._utils.types import Array, ImageLike, Shape
 from .._utils.validation import check_common_parameters, check_count, check_flag, choose
 from .spectra import Level, MirrorLevel, PeriodicLevel, level_shape
 
-Band: TypeAlias = tuple[int, int]  # A level and an orientation.
-Key: TypeAlias = Band | str
-Subbands: TypeAlias = dict[Key, Array]
+Band = tuple[int, int]  # A level and an orientation.
+Key = Band | str
+Subbands = dict[Key, Array]
 
 HIGHPASS, LOWPASS = "residual_highpass", "residual_lowpass"
 MAX_LEVELS = 16  # More would need an image of over a gigapixel.
@@ -193,10 +192,8 @@ class SteerablePyramid:
         self, pixels: Array, keys: Collection[Key]
     ) -> Iterator[Subbands]:
         """Yield one or two subbands at a time. Only the image's spectrum is kept."""
-        offset, n_pixels = (
-            pixels[pixels.shape[0] // 2, pixels.shape[1] // 2],
-            pixels.size,
-        )
+        height, width = pixels.shape
+        offset = pixels[height // 2, width // 2]
         levels = self._levels(pixels.shape, pixels.dtype)
         finest, coarsest = levels[0], levels[-1]
         spectrum = finest.forward(pixels - offset)
@@ -208,7 +205,7 @@ class SteerablePyramid:
             if task == HIGHPASS:
                 return {HIGHPASS: finest.inverse(spectrum, finest.highpass())}
             values = coarsest.inverse(spectrum[coarsest.corner()], coarsest.lowpass())
-            return {LOWPASS: values + offset * (n_pixels / values.size) ** 0.5}
+            return {LOWPASS: values + offset * (height * width / values.size) ** 0.5}
 
         residuals = [key for key in (HIGHPASS, LOWPASS) if key in keys]
         tasks: list = [*residuals, *self._mirror_pairs(keys)]

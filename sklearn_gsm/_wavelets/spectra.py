@@ -1,4 +1,8 @@
-"""Filtering in the frequency domain, for one level of the steerable pyramid.
+"""The filters of the steerable pyramid, applied in the frequency domain.
+
+A band's response is the product of a radial factor, which selects a range of scales,
+and an angular factor, which selects an orientation (Simoncelli and Freeman, 1995). The
+formulas are those of Portilla and Simoncelli (2000).
 
 ``Level`` builds the filters. Its two subclasses apply them, each with the transform
 that suits one kind of boundary: the Fourier transform for a periodic image, and cosine
@@ -9,6 +13,7 @@ therefore a tight frame, which means that its adjoint (its transpose, as a matri
 inverts it.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,12 +23,14 @@ import numpy as np
 from scipy import fft
 
 from .._utils.types import Array, Shape
-from .filters import FILTER_CACHE, angular_response, radial_response
 
 Sines = tuple[bool, bool]  # For each axis, whether its transform uses sines or cosines.
-_DCT = (False, False)  # Cosines along both axes.
 # A filter is computed in strips of this many values, whose temporaries stay in cache.
 _STRIP_VALUES = 2**15
+# Filters are kept for later images of the same shape, and are all dropped when they
+# reach either limit. The default filters for 5 megapixels fit within the first.
+_MAX_CACHED_BYTES, _MAX_CACHED_FILTERS = 400 * 2**20, 1000
+_cached_filters: dict[Hashable, Array] = {}
 
 
 class Frequencies(NamedTuple):
@@ -37,12 +44,41 @@ class Frequencies(NamedTuple):
     radius: Array
 
 
+def radial_response(radius: Array, peak: float, kind: str) -> Array:
+    """Return ``cos(pi / 2 * log2(radius / peak))`` within an octave of ``peak``.
+
+    ``radius`` is the magnitude of the frequency. Further from the peak the response is
+    0, and writing the cosine as a sine makes that zero exact. The squares of responses
+    whose peaks are an octave apart sum to 1. That is the ``kind`` "bandpass". A
+    "lowpass" response stays at 1 below the peak, and a "highpass" one above it.
+    """
+    limits = {"bandpass": (0.5, 2.0), "lowpass": (1.0, 2.0), "highpass": (0.5, 1.0)}
+    octaves = np.log2(np.clip(radius / peak, *limits[kind]))
+    return np.sin(np.pi / 2 * (1 - np.abs(octaves)))
+
+
+def angular_response(cosine: Array, n_orientations: int, quadrature: bool) -> Array:
+    """Return ``gain * cosine**(n_orientations - 1)``.
+
+    ``cosine`` is that of the angle between the frequency and the band's orientation.
+    The gain makes the squares of the responses of all orientations sum to 1. With
+    ``quadrature`` the response is multiplied by the sign of the cosine, which gives the
+    Hilbert transform of the band, apart from a constant phase.
+    """
+    order = n_orientations - 1
+    gain = math.sqrt(4**order / (n_orientations * math.comb(2 * order, order)))
+    response = gain * np.sign(cosine) if quadrature else np.full_like(cosine, gain)
+    for _ in range(order):  # np.power is many times slower on negative numbers.
+        response *= cosine
+    return response
+
+
 def level_shape(image_shape: Shape, level: int) -> Shape:
     """Return the shape of an image after halving it ``level`` times, rounding up."""
     return -(-image_shape[0] // 2**level), -(-image_shape[1] // 2**level)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Level(ABC):
     """The frequencies and filters of one level, for images of one shape.
 
@@ -128,33 +164,36 @@ class Level(ABC):
         The magnitude at frequency 0 is raised, to avoid dividing by zero. Any value
         below all bands, which start at 1/8 or higher, would do.
         """
-
-        def compute() -> Array:
-            rows, horizontal = (f * 2 ** (self.index + 1) for f in self.frequencies())
-            height, strips = -(-_STRIP_VALUES // len(horizontal)), []
-            for top in range(0, len(rows), height):
-                vertical = rows[top : top + height, None]
-                radius = np.maximum(np.sqrt(vertical**2 + horizontal**2), 1 / 16)
-                strip = response(Frequencies(vertical, horizontal, radius))
-                single = np.complex64 if np.iscomplexobj(strip) else np.float32
-                strips.append(strip.astype(np.result_type(single, self.dtype)))
-            return np.concatenate(strips, axis=-2)
-
-        grid = (type(self), self.image_shape, self.index)
-        key = (grid, self.n_orientations, self.dtype, self.octave, name)
-        return FILTER_CACHE.get(key, compute)
+        key = (self, name)
+        if (cached := _cached_filters.get(key)) is not None:
+            return cached
+        rows, horizontal = (f * 2 ** (self.index + 1) for f in self.frequencies())
+        height, strips = -(-_STRIP_VALUES // len(horizontal)), []
+        for top in range(0, len(rows), height):
+            vertical = rows[top : top + height, None]
+            radius = np.maximum(np.sqrt(vertical**2 + horizontal**2), 1 / 16)
+            strip = response(Frequencies(vertical, horizontal, radius))
+            single = np.complex64 if np.iscomplexobj(strip) else np.float32
+            strips.append(strip.astype(np.result_type(single, self.dtype)))
+        values = np.concatenate(strips, axis=-2)
+        if 2 * values.nbytes <= _MAX_CACHED_BYTES:
+            # Listing them first is safe while other threads add theirs.
+            sizes = [kept.nbytes for kept in [values, *_cached_filters.values()]]
+            if sum(sizes) > _MAX_CACHED_BYTES or len(sizes) > _MAX_CACHED_FILTERS:
+                _cached_filters.clear()
+            _cached_filters[key] = values
+        return values
 
     def _oriented(
         self, f: Frequencies, orientations: list[int], quadrature: bool
     ) -> Array:
         """Stack some bands' real responses, which lack the factor ``_phase``."""
         angles = np.pi * np.reshape(orientations, (-1, 1, 1)) / self.n_orientations
-        cosine = (
-            np.cos(angles) * f.horizontal + np.sin(angles) * f.vertical
-        ) / f.radius
+        along = np.cos(angles) * f.horizontal + np.sin(angles) * f.vertical
         kind = "highpass" if self.octave < 0 else "bandpass"
         radial = radial_response(f.radius, 0.5 ** (1 + self.octave), kind)
-        return radial * angular_response(cosine, self.n_orientations, quadrature)
+        angular = angular_response(along / f.radius, self.n_orientations, quadrature)
+        return radial * angular
 
     def _phase(self, quadrature: bool) -> complex:
         """Return the factor ``(-i)**(n_orientations - 1)`` that makes a band real.
@@ -224,14 +263,16 @@ class MirrorLevel(Level):
     their difference, so ``n`` bands cost ``n`` transforms.
     """
 
-    def forward(self, values: Array, sines: Sines = _DCT) -> Array:
+    def forward(self, values: Array, sines: Sines = (False, False)) -> Array:
         vertical, horizontal = (fft.dst if is_sine else fft.dct for is_sine in sines)
         scratch = self._scratch()
         scratch[:] = values
         columns = vertical(scratch, axis=0, norm="ortho", overwrite_x=True)
         return horizontal(columns, norm="ortho")
 
-    def inverse(self, spectrum: Array, response: Array, sines: Sines = _DCT) -> Array:
+    def inverse(
+        self, spectrum: Array, response: Array, sines: Sines = (False, False)
+    ) -> Array:
         """Filter a cosine spectrum, and invert it with sines along the given axes.
 
         The highest frequency of a sine transform has no matching cosine, so it is zero.

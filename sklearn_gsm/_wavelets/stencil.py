@@ -1,7 +1,8 @@
-"""Which coefficients make up a row, and how rows are gathered from subbands.
+"""Which coefficients make up a row, and where in the subbands and the image it lies.
 
 A ``Neighborhood`` describes the neighbours relative to any coefficient, and
-``paper_neighborhood`` is the paper's. A ``Stencil`` applies one to a particular band.
+``paper_neighborhood`` is the paper's. A ``Stencil`` applies one to a particular band,
+and gathers its rows. ``RowLocations`` says where they came from.
 
 A neighbour's vertical index depends only on the central coefficient's vertical index,
 and likewise horizontally. So two small tables per image shape locate every neighbour,
@@ -11,12 +12,12 @@ and gathering a column of the rows is one ``take`` from a subband.
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 from operator import index
 from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.parallel import BLOCK_ROWS
 from .._utils.types import Array, Shape
 from .._utils.validation import check_count, check_flag, choose
 from .pyramid import Band, Subbands, smallest_side
@@ -111,6 +112,22 @@ _NAMED_NEIGHBORHOODS = {
 }
 
 
+def sample_positions(
+    image: Array, n_rows: int, limit: float | None, seed: Sequence[int]
+) -> Array:
+    """Draw up to ``limit`` of the positions ``range(n_rows)``, or all for None; sorted.
+
+    The draw depends only on the seed and the image, so it is the same in any process,
+    and whichever other images are in the call. The positions of the darkest and the
+    brightest pixel are added to the seed. Different images of one size thus keep
+    different rows, and a change of units doesn't alter which.
+    """
+    if limit is None or n_rows <= limit:
+        return np.arange(n_rows)
+    rng = np.random.default_rng([*seed, int(image.argmin()), int(image.argmax())])
+    return np.sort(rng.choice(n_rows, ceil(limit), replace=False, shuffle=False))
+
+
 class Column(NamedTuple):
     """One column of the rows: its name, its band, and its steps (down, right)."""
 
@@ -159,47 +176,43 @@ class Stencil:
         """Return the vertical and horizontal positions of the central coefficients."""
         return self.transform.axes(image_shape, self.band)
 
-    def n_rows(self, image_shape: Shape) -> int:
-        """Return the number of rows of an image, one per central coefficient."""
+    def n_rows(self, image_shape: Shape, limit: float | None = None) -> int:
+        """Return the number of central coefficients in an image, up to ``limit``."""
         vertical, horizontal = self.axes(image_shape)
-        return vertical.size * horizontal.size
+        return int(min(vertical.size * horizontal.size, limit or np.inf))
 
-    def blocks(
-        self,
-        subbands: Subbands,
-        image_shape: Shape,
-        kept: Array | None = None,
-        size: int = BLOCK_ROWS,
-    ) -> Iterator[Array]:
-        """Yield an image's rows in blocks of shape (about ``size``, n_columns).
+    def positions(
+        self, pixels: Array, limit: float | None = None, seed: Sequence[int] = ()
+    ) -> tuple[Array, ...]:
+        """Return the indices ``(y, x)`` of up to ``limit`` central coefficients.
 
-        A column whose band isn't in ``subbands`` is left out. ``kept`` has the
-        row-major positions of the central coefficients, or is None for all. A block is
-        filled as its transpose, so that each column is written to contiguous memory. No
-        index is out of range, but ``mode="clip"`` lets ``take`` write without a buffer.
+        If all are kept, the two have the shapes (height, 1) and (1, width), which saves
+        listing every position.
         """
-        present = self._columns_in(subbands)
-        sources = [subbands[self.columns[j].band] for j in present]
-        vertical, horizontal = (t[present] for t in _index_tables(self, image_shape))
-        shape = vertical.shape[1], horizontal.shape[1]
-        for y, x in _block_positions(shape, kept, size):
-            indices = vertical.take(y, axis=1) + horizontal.take(x, axis=1)
-            transposed = np.empty(indices.shape, sources[0].dtype)
-            for j, source in enumerate(sources):
-                source.take(indices[j], out=transposed[j], mode="clip")
-            yield transposed.reshape(len(present), -1).T
+        height, width = (axis.size for axis in self.axes(pixels.shape))
+        if limit is None or height * width <= limit:
+            return np.ix_(np.arange(height), np.arange(width))
+        return np.divmod(sample_positions(pixels, height * width, limit, seed), width)
 
     def gather(
-        self, subbands: Subbands, image_shape: Shape, kept: Array | None, out: Array
+        self, out: Array, subbands: Subbands, image_shape: Shape, y: Array, x: Array
     ) -> None:
-        """Copy the ``blocks`` to their columns of ``out``, which has all the rows."""
-        start, present = 0, self._columns_in(subbands)
-        for block in self.blocks(subbands, image_shape, kept):
-            out.T[present, start : start + len(block)] = block.T
-            start += len(block)
+        """Write the rows at these positions to ``out``, in row-major order.
 
-    def _columns_in(self, subbands: Subbands) -> list[int]:
-        return [j for j, column in enumerate(self.columns) if column.band in subbands]
+        A column whose band isn't in ``subbands`` is left as it is.
+        """
+        vertical, horizontal = _index_tables(self, image_shape)
+        for j, column in enumerate(self.columns):
+            if column.band in subbands:
+                indices = vertical[j].take(y) + horizontal[j].take(x)
+                out[:, j] = subbands[column.band].take(indices.ravel())
+
+    def rows(self, subbands: Subbands, image_shape: Shape, y: Array, x: Array) -> Array:
+        """Return the rows at these positions, given all the ``bands``."""
+        shape = np.broadcast(y, x).size, len(self.columns)
+        rows = np.empty(shape, subbands[self.band].dtype, order="F")
+        self.gather(rows, subbands, image_shape, y, x)
+        return rows
 
 
 def _columns(members: Neighborhood, band: Band, n_bands: int) -> Iterator[Column]:
@@ -216,22 +229,6 @@ def _columns(members: Neighborhood, band: Band, n_bands: int) -> Iterator[Column
     for n_up in range(1, members.n_ancestors + 1):
         name = "parent" if n_up == 1 else "great_" * (n_up - 2) + "grandparent"
         yield Column(name, (level + n_up, orientation))
-
-
-def _block_positions(shape: Shape, kept: Array | None, size: int) -> Iterator[tuple]:
-    """Yield the indices ``(y, x)`` of about ``size`` coefficients of a band at a time.
-
-    If all are kept, a block is a strip of the band's full width. Then ``y`` and ``x``
-    have shapes (strip_height, 1) and (1, width), which saves listing every position.
-    """
-    height, width = shape
-    if kept is None:
-        strip_height = -(-size // width)
-        for top in range(0, height, strip_height):
-            yield np.ix_(np.arange(height)[top : top + strip_height], np.arange(width))
-    else:
-        for start in range(0, len(kept), size):
-            yield divmod(kept[start : start + size], width)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,13 +1,19 @@
 """One interface, ``Transform``, to the steerable pyramid and to PyWavelets.
 
 A row joins coefficients of several bands that describe the same part of the image. So
-a transform both computes its bands and says where, in pixels, their coefficients lie.
+a transform both computes its bands and says where, in pixels, their coefficients lie:
+
+- ``decompose`` yields some bands of a 2-D float image, a few at a time.
+- ``axes`` returns the vertical and the horizontal positions of a band's coefficients.
+- Each level has ``n_orientations`` bands, and adjacent coefficients of level 0 are
+  ``finest_step`` pixels apart.
+- If ``is_local``, a pixel affects only the coefficients near it.
 """
 
 import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pywt
@@ -41,41 +47,6 @@ class Axis(NamedTuple):
         """Return the index of the coefficient that is nearest to each position."""
         index = np.floor((pixels - self.origin) / self.step + 0.5)
         return np.clip(index, 0, self.size - 1).astype(np.intp)
-
-
-class Transform(Protocol):
-    """A decomposition of images into oriented bands.
-
-    Each level has ``n_orientations`` bands. Adjacent coefficients of level 0 are
-    ``finest_step`` pixels apart. If ``is_local``, a pixel affects only the coefficients
-    near it.
-    """
-
-    n_orientations: int
-    finest_step: int
-    is_local: bool
-
-    def axes(self, image_shape: Shape, band: Band) -> list[Axis]:
-        """Return the vertical and the horizontal positions of a band's coefficients."""
-
-    def decompose(self, image: Array, bands: Collection[Band]) -> Iterator[Subbands]:
-        """Yield these bands of a 2-D float image, a few at a time and C-contiguous."""
-
-
-def make_transform(wavelet: str, n_orientations: int) -> Transform:
-    """Check these two parameters of an estimator, and return the transform they name.
-
-    A wavelet of PyWavelets doesn't use ``n_orientations``, but it must still be valid.
-    """
-    check_count(n_orientations, "n_orientations")
-    if wavelet == "steerable":
-        return SteerableTransform(n_orientations)
-    if wavelet not in pywt.wavelist(kind="discrete"):
-        raise ValueError(
-            "wavelet must be 'steerable' or one of pywt.wavelist(kind='discrete'); "
-            f"got {wavelet!r}."
-        )
-    return SeparableTransform(wavelet)
 
 
 @dataclass
@@ -157,6 +128,25 @@ class SeparableTransform:
             axis = Axis(n_kept, origin + start * step, step)
             crops.append((slice(start, start + n_kept), axis))
         return crops
+
+
+Transform = SteerableTransform | SeparableTransform
+
+
+def make_transform(wavelet: str, n_orientations: int) -> Transform:
+    """Check these two parameters of an estimator, and return the transform they name.
+
+    A wavelet of PyWavelets doesn't use ``n_orientations``, but it must still be valid.
+    """
+    check_count(n_orientations, "n_orientations")
+    if wavelet == "steerable":
+        return SteerableTransform(n_orientations)
+    if wavelet not in pywt.wavelist(kind="discrete"):
+        raise ValueError(
+            "wavelet must be 'steerable' or one of pywt.wavelist(kind='discrete'); "
+            f"got {wavelet!r}."
+        )
+    return SeparableTransform(wavelet)
 
 
 def n_levels_for(bands: Collection[Band]) -> int:

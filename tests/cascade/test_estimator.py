@@ -45,7 +45,7 @@ def test_multipliers_follow_the_local_contrast(fitted, rng):
     image[:, 64:, 0] = rng.normal(100, 20, (67, 66))
     [maps] = fitted.multipliers([image])
     diagonal = maps[0, 2]
-    band_shape = decompose(image[..., 0], "haar", 1)[0].details[2].shape
+    band_shape = decompose(image[..., 0], "haar", 1)[1][0][2].shape
     assert diagonal.shape == (*band_shape, 3)
     ratios = diagonal[:, 36:60].mean(axis=(0, 1)) / diagonal[:, 4:28].mean(axis=(0, 1))
     assert ratios[0] > 5 > 1.2 > ratios[1:].max()
@@ -64,6 +64,8 @@ def test_errors_and_warnings_name_the_parameter(crops):
         GSMCascade().sample_pairs(1)
     with pytest.raises(ValueError, match="mu"):
         GSMCascade(mu=1).fit(crops)
+    with pytest.raises(ValueError, match="size must be a pair"):
+        GSMCascade(n_levels=2).fit(crops[2:3]).sample(size=5)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         GSMCascade(max_iter=1).fit(crops)
 

@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 
 from sklearn_gsm import GSMCascade
 from sklearn_gsm._cascade.fit import Forest, Objective
-from sklearn_gsm._cascade.states import States
+from sklearn_gsm._cascade.hidden_markov import States
 from sklearn_gsm._wavelets.orthonormal import reconstruct
 
 

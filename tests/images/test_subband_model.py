@@ -20,6 +20,7 @@ from sklearn_gsm import (
     SubbandModel,
     WaveletNeighborhoods,
 )
+from sklearn_gsm._images import subband_model
 from sklearn_gsm._io import pillow
 from sklearn_gsm._wavelets.subbands import SteerableTransform
 
@@ -45,7 +46,8 @@ def blas_threads():
 
 
 @pytest.mark.parametrize(("wavelet", "n_orientations"), [("steerable", 2), ("db2", 3)])
-def test_matches_a_loop_over_subbands(crops, wavelet, n_orientations):
+def test_matches_a_loop_over_subbands(crops, monkeypatch, wavelet, n_orientations):
+    monkeypatch.setattr(subband_model, "ROWS_PER_CALL", 1000)  # Scoring takes strips.
     model = SubbandModel(wavelet=wavelet, max_samples=None, **SMALL).fit(crops[:2])
     assert model.estimators_.shape == (2, n_orientations)
     by_subband = []
@@ -169,3 +171,40 @@ def test_the_subbands_of_a_level_keep_different_positions(rng):
     first, second = model.fit([rng.random((40, 40))]).estimators_[0]
     # Column 5 has the other orientation's coefficient at the same position.
     assert np.isin(first.X_[:, 5], second.X_[:, 0]).sum() < 10
+
+
+@pytest.fixture(scope="module")
+def image(photos):
+    return photos[2][250:314, 370:434].astype(float)
+
+
+@pytest.fixture(scope="module")
+def model(image):
+    model = SubbandModel(None, "db2", 1, neighborhood="3x3", features="normalized")
+    return model.fit([image])
+
+
+def test_normalized_features_ignore_brightness_and_contrast(model, image):
+    half_flat = np.where(np.arange(64) < 32, image, 100)
+    for x in (image, half_flat, np.full((20, 20), 3.0)):
+        plain, *others = model.transform([x, x / 2 + 64, 1e-6 * x, 255 - x])
+        assert_allclose(others, [plain] * 3, atol=1e-6)
+
+
+def test_normalized_features_are_moments_of_the_normalizers_output(model, image):
+    rows = WaveletNeighborhoods("db2", 0, 1, neighborhood="3x3").fit_transform([image])
+    normalizer = DivisiveNormalizer().fit(rows)
+    normalized = normalizer.transform(rows) / np.sqrt(np.diag(normalizer.scatter_))
+    names = model.get_feature_names_out()
+    features = dict(zip(names, model.transform([image])[0], strict=True))
+    products = [x for name, x in features.items() if "orientation1_times" in name]
+    assert_allclose(products, normalized[:, 0] @ normalized / len(rows), atol=1e-3)
+    spread = np.log(normalizer.multipliers(rows)).std()
+    assert features["level0_orientation1_log_multiplier_std"] == pytest.approx(
+        spread, 1e-2
+    )
+
+
+def test_a_row_needs_neighbours_to_be_normalized(image):
+    with pytest.raises(ValueError, match="needs a neighborhood"):
+        SubbandModel(neighborhood="center", features="normalized").fit([image])

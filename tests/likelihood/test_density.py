@@ -36,7 +36,7 @@ def test_an_orthonormal_transform_of_white_noise_is_white_noise(rng):
     image = rng.normal(size=(32, 40))
     model = ImageDensity("db3", 3, StandardNormal()).fit([image])
     # Only the approximation's first coefficient has another distribution.
-    first = decompose(image, "db3", 3)[-1].approximation[:1, :1]
+    first = decompose(image, "db3", 3)[0][-1][:1, :1]
     correction = model.estimators_[3, 1, 0].score(first) - stats.norm.logpdf(
         first[0, 0]
     )
@@ -86,7 +86,7 @@ def test_colour_is_modelled_in_full_and_alpha_is_not(photos):
 
 
 def test_a_bit_map_is_high_on_a_noisy_patch(training, rng):
-    model = ImageDensity(random_state=0).fit(training)
+    model = ImageDensity(max_samples=2000, random_state=0).fit(training)
     image = np.full((45, 63), 100)
     image[20:30, 40:50] = rng.integers(256, size=(10, 10))
     [bits] = model.bit_maps([image])
@@ -112,7 +112,10 @@ def test_a_grid_search_ranks_conditional_models_first(training, held_out):
         },
     ]
     search = GridSearchCV(
-        ImageDensity(random_state=0), grid, cv=[([0, 1], [2])], error_score="raise"
+        ImageDensity(max_samples=2000, random_state=0),
+        grid,
+        cv=[([0, 1], [2])],
+        error_score="raise",
     )
     scores = search.fit([*training, held_out]).cv_results_["mean_test_score"]
     assert scores[:4].min() > scores[4:].max() + 0.2
@@ -193,3 +196,9 @@ def test_a_thin_image_is_refused_before_any_work():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < image.nbytes / 10
+
+
+def test_colour_images_that_get_no_rows_are_not_silently_left_out(training):
+    colour = np.dstack([training[0], training[1], training[0] // 2])
+    with pytest.raises(ValueError, match="raise max_samples"):
+        ImageDensity(max_samples=1).fit([colour, training[0]])

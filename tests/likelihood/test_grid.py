@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 from sklearn_gsm import GSMCascade, ImageDensity
-from sklearn_gsm._likelihood.grid import find_grid, sample_values
+from sklearn_gsm._likelihood.base import Dequantizer
+from sklearn_gsm._likelihood.grid import Grid, find_grid, sample_values
 
 RESCALINGS = {
     "to [-1, 1]": (lambda x: x / 127.5 - 1, 1 / 127.5),
@@ -77,3 +79,47 @@ def test_continuous_values_have_no_grid(photos, rng):
         *(photos[3] @ [0.299, 0.587, 0.114], one_off),
     ]
     assert [find_grid([sample_values(image)]) for image in images] == [None] * 8
+
+
+@pytest.mark.parametrize(
+    ("maximum", "dtype"), [(255, np.float64), (255, np.float32), (65535, np.float32)]
+)
+def test_the_step_is_inferred_from_the_values(training, held_out, maximum, dtype):
+    model = ImageDensity(max_samples=1000, random_state=0)
+    bits = model.fit(training).bits_per_pixel([held_out])
+    nats = model.score([held_out])
+    training = [image.astype(dtype) / maximum for image in training]
+    test = [held_out.astype(dtype) / maximum]
+    assert model.fit(training).bin_width_ == 1 / maximum
+    assert_array_equal(model.bits_per_pixel(test), bits)
+    assert model.score(test) == pytest.approx(nats + np.log(maximum))
+
+
+def test_bits_need_images_that_are_multiples_of_the_step(training, held_out):
+    def bits(known, new, **params):
+        model = ImageDensity(max_samples=2000, random_state=0, **params)
+        return model.fit(known).bits_per_pixel(new)
+
+    with pytest.raises(ValueError, match="aren't multiples of 1,"):
+        bits(training, [held_out / 255])
+    continuous = [np.sqrt(image + 0.5) for image in training]
+    with pytest.raises(ValueError, match="bin_width"):
+        bits(continuous, continuous)
+    coarse, fine = (bits(continuous, continuous, bin_width=w) for w in (2e-4, 1e-4))
+    assert_allclose(fine - coarse, 1, atol=0.02)
+
+
+def test_mixed_units_are_refused_unless_one_has_no_weight(training):
+    first, second = training
+    model = ImageDensity(max_samples=2000, random_state=0)
+    with pytest.raises(ValueError, match="same units"):
+        model.fit([first, second / 255])
+    weighted = model.fit([first, second / 255], sample_weight=[1, 0]).score([second])
+    assert weighted == pytest.approx(model.fit([first]).score([second]))
+
+
+def test_the_noise_is_uniform_over_exactly_one_step(rng):
+    """Narrower noise would give code lengths that no coder can reach."""
+    counts = rng.integers(256, size=(200, 200))
+    noise = Dequantizer([Grid(1 / 255)], seed=0).read(counts / 255, "image") - counts
+    assert stats.kstest(noise.ravel(), stats.uniform(-0.5, 1).cdf).pvalue > 1e-3

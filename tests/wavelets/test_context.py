@@ -6,13 +6,7 @@ import pywt
 from numpy.testing import assert_allclose
 
 from sklearn_gsm import Context
-from sklearn_gsm._wavelets.context import (
-    APPROXIMATION,
-    CONTEXTS,
-    CausalRows,
-    Subband,
-    subbands_in_order,
-)
+from sklearn_gsm._wavelets.context import CONTEXTS, CausalRows, RowLayout, Subband
 from sklearn_gsm._wavelets.orthonormal import reconstruct
 
 
@@ -31,9 +25,9 @@ def test_a_coefficient_affects_only_column_0_of_its_row_and_later_rows(
     rng, shape, wavelet, n_levels, context
 ):
     """Column 0 is a triangular map of the coefficients, with a unit diagonal."""
-    bands = subbands_in_order(n_levels, 3)
-    bands = [band for band in bands if not band.is_first_coefficient(n_levels)]
-    blank = CausalRows(np.zeros((3, *shape)), wavelet, n_levels, None)
+    layout = RowLayout(wavelet, n_levels, context)
+    bands = layout.subbands(3)
+    blank = CausalRows(np.zeros((3, *shape)), layout)
 
     def image_of(coefficients):
         values = {}
@@ -43,12 +37,12 @@ def test_a_coefficient_affects_only_column_0_of_its_row_and_later_rows(
         channels = []
         for c in range(3):
             details = [[values[j, k, c] for k in range(3)] for j in range(n_levels)]
-            coarsest = values[n_levels, APPROXIMATION, c]
+            coarsest = values[n_levels, 0, c]
             channels.append(reconstruct(coarsest, details, wavelet))
         return np.array(channels)
 
     def rows_of(coefficients):
-        rows = CausalRows(image_of(coefficients), wavelet, n_levels, context)
+        rows = CausalRows(image_of(coefficients), layout)
         blocks = [block for band in bands for block in blocks_of(rows, band)]
         width = max(block.shape[1] for block in blocks)
         return np.vstack([np.pad(b, [(0, 0), (0, width - b.shape[1])]) for b in blocks])
@@ -72,7 +66,9 @@ def row_at(rows, band, y, x):
 
 def test_a_details_row_has_the_nearest_values_of_each_kind(rng):
     green, red, blue = rng.normal(size=(3, 12, 12))
-    rows = CausalRows(np.array([green, red, blue]), "haar", 1, Context(2, 2, 1, 1))
+    rows = CausalRows(
+        np.array([green, red, blue]), RowLayout("haar", 1, Context(2, 2, 1, 1))
+    )
     _, (_, green_vertical, _) = pywt.dwt2(green, "haar")
     approximation, (horizontal, vertical, _) = pywt.dwt2(red - green, "haar")
     expected = [
@@ -89,8 +85,8 @@ def test_a_details_row_has_the_nearest_values_of_each_kind(rng):
 
 def test_the_approximations_row_is_relative_to_the_preceding_value(rng):
     image = rng.normal(size=(4, 5))
-    rows = CausalRows(image[None], "haar", 0, Context(2, 1))
-    band = Subband(0, APPROXIMATION, 0)
+    rows = CausalRows(image[None], RowLayout("haar", 0, Context(2, 1)))
+    band = Subband(0, 0, 0)
     expected = np.array([image[2, 3], image[1, 3], image[1, 2]]) - image[2, 2]
     assert_allclose(np.delete(row_at(rows, band, 2, 3), 2), expected)
     # Column 2 is the mean of a region, which at (0, 1) is just the left neighbour.
@@ -105,8 +101,8 @@ def test_the_approximations_row_is_relative_to_the_preceding_value(rng):
 
 @pytest.mark.parametrize("context", [None, *CONTEXTS.values()], ids=str)
 def test_a_wavefront_needs_only_those_before_it(rng, context):
-    whole = CausalRows(rng.normal(size=(1, 14, 19)), "haar", 1, context)
-    for band in [Subband(1, APPROXIMATION, 0), Subband(0, 1, 0)]:
+    whole = CausalRows(rng.normal(size=(1, 14, 19)), RowLayout("haar", 1, context))
+    for band in [Subband(1, 0, 0), Subband(0, 1, 0)]:
         values = whole.values(band)
         truth, fronts = values.copy(), list(whole.wavefronts(band))
         expected = [whole.at(band, y, x)[:, 1:] for y, x in fronts]

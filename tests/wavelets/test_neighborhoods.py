@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_gsm import WaveletNeighborhoods
-from sklearn_gsm._wavelets.filters import FILTER_CACHE
+from sklearn_gsm._wavelets import spectra
 
 
 def test_kept_rows_ignore_the_images_order_and_units(crops):
@@ -72,7 +72,7 @@ def test_bad_parameters_are_named(crops, params, message):
 
 @pytest.mark.parametrize("max_samples", [None, 1000])
 def test_the_subbands_are_never_all_in_memory(monkeypatch, rng, max_samples):
-    monkeypatch.setattr(FILTER_CACHE, "max_bytes", 0)  # The filters count too.
+    monkeypatch.setattr(spectra, "_MAX_CACHED_BYTES", 0)  # The filters count too.
     image = rng.random((700, 900))
     tracemalloc.start()
     rows = WaveletNeighborhoods(max_samples=max_samples).fit_transform([image])

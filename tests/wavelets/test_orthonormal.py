@@ -8,8 +8,9 @@ from sklearn_gsm._wavelets.orthonormal import decompose, reconstruct, to_pixel_m
 
 
 def flatten(levels):
-    details = [band.ravel() for level in levels for band in level.details]
-    return np.concatenate([levels[-1].approximation.ravel(), *details])
+    approximations, details = levels
+    bands = [band for level in details for band in level]
+    return np.concatenate([approximations[-1], *bands], axis=None)
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (7, 10), (9, 5), (1, 6), (1, 1)])
@@ -17,8 +18,7 @@ def flatten(levels):
 def test_the_transform_inverts_and_the_map_adds_its_log_jacobian(rng, wavelet, shape):
     image = rng.random(shape)
     levels = decompose(image, wavelet, 3)
-    coarsest = levels[-1].approximation
-    details = [level.details for level in levels]
+    (*_, coarsest), details = levels
     assert_allclose(reconstruct(coarsest, details, wavelet), image)
 
     impulses = np.eye(image.size).reshape(-1, *shape)

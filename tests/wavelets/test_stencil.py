@@ -5,8 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_gsm import Neighborhood, SteerablePyramid, WaveletNeighborhoods
-from sklearn_gsm._wavelets.stencil import Stencil
-from sklearn_gsm._wavelets.subbands import make_transform
 
 
 def test_paper_neighborhood_matches_a_loop_over_the_pyramid(rng):
@@ -68,14 +66,3 @@ def test_ancestors_are_named_by_generation():
     model = WaveletNeighborhoods(neighborhood=Neighborhood(n_ancestors=3))
     names = model.fit(["unread.png"]).get_feature_names_out()
     assert list(names) == ["center", "parent", "grandparent", "great_grandparent"]
-
-
-@pytest.mark.parametrize("kept", [None, np.arange(0, 99, 2)])
-def test_small_blocks_give_every_row_once_and_in_order(rng, kept):
-    band = rng.random((9, 11))
-    right = np.pad(band, 1, "reflect")[1:-1, 2:]
-    expected = np.c_[band.ravel(), right.ravel()]
-    stencil = Stencil(make_transform("steerable", 1), (0, 0), Neighborhood([(0, 1)]))
-    blocks = list(stencil.blocks({(0, 0): band}, band.shape, kept, size=20))
-    assert len(blocks) >= 3
-    assert_array_equal(np.vstack(blocks), expected if kept is None else expected[kept])

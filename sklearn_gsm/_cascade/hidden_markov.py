@@ -1,9 +1,16 @@
-"""The upward-downward algorithm for hidden Markov trees.
+"""The cascade as a hidden Markov tree, and the upward-downward algorithm.
 
-This is the forward-backward algorithm of hidden Markov chains, on a tree (Crouse, Nowak
-and Baraniuk, 1998). Here every node but a leaf has four children. Write ``A[i, j]`` for
-the probability of a child's state ``j`` given its parent's state ``i``. The upward pass
-goes from the leaves to the root::
+The likelihood of a tree is an integral over one multiplier for each node. Restricting
+the multipliers to a grid of ``States`` turns it into a sum, and the cascade into a
+hidden Markov tree.
+
+An array of trees has shape (n_trees, n_nodes). A row holds one tree's levels from the
+root down, and the four children of a node are adjacent. NaN marks a missing node.
+
+The upward-downward algorithm is the forward-backward one of hidden Markov chains, on a
+tree (Crouse, Nowak and Baraniuk, 1998). Write ``A[i, j]`` for the probability of a
+child's state ``j`` given its parent's state ``i``. The upward pass goes from the leaves
+to the root::
 
     beta_s[j]    = p(y(s) | j) * product over the children c of message_c[j]
     message_s[i] = sum over j of A[i, j] beta_s[j]
@@ -20,12 +27,12 @@ after tree. A level thus costs one matrix product, and time is linear in the nod
 """
 
 from math import ceil
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import gammainccinv, ive, log_softmax
 
 from .._utils.types import Array
-from .states import States
-from .trees import level_slices
 
 # Larger blocks need fewer NumPy calls, but their arrays no longer fit in the cache.
 _NODES_PER_BLOCK = 4096
@@ -34,11 +41,82 @@ _MIN_LOG_EMISSION = -200
 _MIN_BETA = 1e-100
 
 
+def level_slices(n_levels: int) -> list[slice]:
+    """Return the columns that hold each level, from the finest level to the root.
+
+    The levels above depth ``n`` have ``1 + 4 + ... + 4**(n - 1)`` nodes.
+    """
+    return [slice(4**n // 3, 4 ** (n + 1) // 3) for n in reversed(range(n_levels))]
+
+
+def node_gains(gains: Array) -> Array:
+    """Expand one gain for each level, from fine to coarse, to one for each node."""
+    return gains[::-1].repeat(4 ** np.arange(len(gains)))
+
+
+class States(NamedTuple):
+    """The grid ``z`` of multipliers, and the log-probability of each at a root.
+
+    Both have shape (n_states,). ``shape`` is the gamma index of ``z**2``.
+    """
+
+    shape: float
+    z: Array
+    log_weights: Array
+
+    @classmethod
+    def grid(cls, shape: float, n_states: int) -> Self:
+        """Place the states by the midpoint rule in ``t``, where ``z = z_max t**power``.
+
+        The density of ``t`` is proportional to
+        ``t**(2 shape power - 1) exp(-shape z**2)``. The power crowds the states toward
+        zero so that this vanishes at least like ``t**2``, which keeps the rule accurate
+        there. ``z_max`` leaves a probability of 1e-22 beyond the grid: a longer grid
+        would cover larger outliers, but more coarsely.
+        """
+        t = (np.arange(n_states) + 0.5) / n_states
+        power = max(1.5 / shape, 1)
+        z = np.sqrt(gammainccinv(shape, 1e-22) / shape) * t**power
+        log_density = (2 * shape * power - 1) * np.log(t) - shape * z**2
+        return cls(shape, z, log_softmax(log_density))
+
+    def log_transitions(self, mu: float) -> Array:
+        """Return ``log P(child's state j | parent's state i)`` at index ``[i, j]``.
+
+        This is the density of what ``autoregression.draw_children`` draws. With
+        ``rate = 2 shape / (1 - mu**2)``, ``a = rate mu z[i] z[j]`` and the modified
+        Bessel function ``I`` of order ``v = shape - 1``, a row is proportional to::
+
+            P(root's state j) exp(-rate (mu z[j])**2 / 2) I(a) / a**v.
+
+        ``a`` is kept above 1e-4, where the last ratio has all but reached its limit at
+        0. The result is kept above -120, so that the product of the messages of four
+        children can't underflow.
+        """
+        order = self.shape - 1
+        rate = 2 * self.shape / (1 - mu**2)
+        a = np.maximum(rate * mu * np.outer(self.z, self.z), 1e-4)
+        log_bessel_ratio = np.log(ive(order, a)) - order * np.log(a) + a
+        log_rows = self.log_weights + log_bessel_ratio - rate * (mu * self.z) ** 2 / 2
+        return np.maximum(log_softmax(log_rows, axis=1), -120)
+
+    def log_emissions(self, y: Array) -> Array:
+        """Return ``log N(y; 0, z**2)``, with shape (n_states, len(y)).
+
+        This is the density of ``y = z u`` given the multiplier. It is linear in
+        ``y**2`` and 1, so one matrix product computes it. A missing ``y`` (NaN) gets 0
+        in every state, which integrates it out.
+        """
+        is_observed = ~np.isnan(y)
+        statistics = np.array([np.where(is_observed, y**2, 0), is_observed])
+        log_normalizers = -np.log(np.sqrt(2 * np.pi) * self.z)
+        return np.column_stack([-0.5 / self.z**2, log_normalizers]) @ statistics
+
+
 class HiddenMarkovTree:
     """The cascade on a grid of states, for coefficients divided by their gains.
 
     ``mu`` is the correlation of the hidden Gaussian process between parent and child.
-    The methods take trees of shape (n_trees, n_nodes), laid out as in ``trees.py``.
     ``levels`` runs from the leaves up, and the other lists run from the root down.
     """
 

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sklearn_gsm import GammaPrior, GSMDensity
-from sklearn_gsm._cascade.states import States
-from sklearn_gsm._cascade.upward_downward import HiddenMarkovTree
+from sklearn_gsm._cascade.hidden_markov import HiddenMarkovTree, States
 
 
 @pytest.mark.parametrize("mu", [0.3, 0.92])
