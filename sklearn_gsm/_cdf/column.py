@@ -6,7 +6,7 @@ distribution is continuous, but its samples are rounded as the training values w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -19,13 +19,78 @@ from .._stats.logspace import normalize_log_joint, softplus
 from .._stats.spike import Spike
 from .._stats.univariate import UnivariateDistribution, invert, sinh_spaced_knots
 from .._utils.types import Array
-from .component import EXPONENTIAL, Component, logistic_component
-from .network import log_mass
+from .network import Layer, log_mass, log_pdf, logit_cdf
 
+EXPONENTIAL, HEAVY = (1.0, 1.0), (0.0, 0.0)
 # This weight costs no likelihood to speak of, and is far above the precision of a CDF.
 _BACKGROUND_WEIGHT = 1e-5
-# Beyond this logit, less than 1e-6 of the networks' mass is left to move the CDF.
-_REMOTE_LOGIT = 14
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """The distribution that one network defines.
+
+    Ballé et al. (2018) apply the network to the value itself. Here the value is first
+    standardized to ``t``, so that the fit doesn't depend on its units. The network is
+    asymptotically linear, which gives exponential tails, and an ``asinh`` before it
+    turns them into power laws. The network's input is::
+
+        u = (1 - slope) * asinh(t) + slope * t
+
+    ``tail_slopes`` has one slope for negative ``t`` and another for positive ``t``. A
+    slope of 1 is the published model, and 0 gives a power law. A small slope gives a
+    power law out to about ``1 / slope``, and an exponential tail beyond.
+    """
+
+    center: float
+    scale: float
+    tail_slopes: tuple[float, float]
+    layers: list[Layer] = field(default_factory=list)
+
+    @property
+    def tails(self) -> str:
+        """The name of the kind of input: exponential, heavy or mixed."""
+        names = {EXPONENTIAL: "exponential", HEAVY: "heavy"}
+        return names.get(self.tail_slopes, "mixed")
+
+    def network_input(self, x: Array) -> Array:
+        """Compute ``u`` by the formula above."""
+        t = (x - self.center) / self.scale
+        if self.tail_slopes == EXPONENTIAL:
+            return t
+        slope = self._slope_at(t)
+        return (1 - slope) * np.arcsinh(t) + slope * t
+
+    def logit_cdf(self, x: Array) -> Array:
+        """Compute ``log(cdf / (1 - cdf))``, which is accurate in both tails."""
+        return logit_cdf(self.layers, self.network_input(x))
+
+    def log_density(self, x: Array) -> Array:
+        """Compute the network's log-density, plus the log-derivative of its input."""
+        result = log_pdf(self.layers, self.network_input(x)) - np.log(self.scale)
+        if self.tail_slopes == EXPONENTIAL:
+            return result
+        t = (x - self.center) / self.scale
+        slope = self._slope_at(t)
+        return result + np.log((1 - slope) / np.hypot(1, t) + slope)
+
+    def published_layers(self) -> list[Layer]:
+        """Return layers that apply to ``x`` itself, as they do in the paper.
+
+        The standardization is folded into the first layer, which is exact only if the
+        tails are exponential.
+        """
+        matrix, bias, factor = self.layers[0]
+        bias = bias - matrix * self.center / self.scale
+        return [Layer(matrix / self.scale, bias, factor), *self.layers[1:]]
+
+    def _slope_at(self, t: Array) -> Array:
+        return np.take(self.tail_slopes, t > 0)
+
+
+def linear_network(slope: float) -> list[Layer]:
+    """Return a network with no hidden layer, which gives a logistic distribution."""
+    return [Layer(np.full((1, 1), slope), np.zeros((1, 1)), np.empty((0, 1)))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,27 +125,30 @@ class ColumnDistribution(UnivariateDistribution):
         n_parts = len(self.components) + len(self.spikes)
         return n_parts == 1 and self.components[0].tail_slopes == EXPONENTIAL
 
-    def with_background(self) -> Self:
-        """Add a faint, wide logistic component if parts of the mixture are far apart.
+    def with_background(self, low: float, high: float) -> Self:
+        """Add a faint logistic component with 99% of its mass from low to high.
 
-        Between such parts the CDF would otherwise be constant in floating point, and
-        couldn't be inverted. The background has 99% of its mass between the outermost.
+        It bounds the loss on a new value between distant parts of the mixture. It also
+        keeps the CDF increasing there in floating point, so that it can be inverted.
         """
-        atoms = np.array([spike.location[0] for spike in self.spikes])
-        is_remote = np.abs(self._logit_cdf_of_components(atoms)) > _REMOTE_LOGIT
-        centers = np.r_[[c.center for c in self.components], atoms[is_remote]]
-        if np.ptp(centers) == 0:
-            return self
-        middle = (centers.min() + centers.max()) / 2
-        background = logistic_component(middle, np.ptp(centers) / 10)
+        wide = Component((low + high) / 2, high - low, EXPONENTIAL, linear_network(10))
         weights = np.r_[self.weights * (1 - _BACKGROUND_WEIGHT), _BACKGROUND_WEIGHT]
-        return replace(self, components=[*self.components, background], weights=weights)
+        return replace(self, components=[*self.components, wide], weights=weights)
 
     def logit_cdf(self, x: Array) -> Array:
         """Compute ``log(cdf / (1 - cdf))``, which is accurate in both tails."""
-        logits = self._logit_cdf_of_components(x)
+        logits, *others = (component.logit_cdf(x) for component in self.components)
+        if others:
+            each = np.array([logits, *others])
+            logits = self._mix(-softplus(-each)) - self._mix(-softplus(each))
         for spike in reversed(self.spikes):
             logits = spike.mix_logits(logits, x)
+        return logits
+
+    def logits_at_limits(self, limits: Array) -> Array:
+        """Compute ``logit_cdf`` at values that may be infinite."""
+        logits, is_finite = limits.astype(np.float64), np.isfinite(limits)
+        logits[is_finite] = self.logit_cdf(limits[is_finite])
         return logits
 
     def log_density(self, x: Array) -> Array:
@@ -138,11 +206,10 @@ class ColumnDistribution(UnivariateDistribution):
         if self.bin_width:
             x = self.quantiles(rng.logistic(size=n_samples))
             return x + self.bin_width * rng.uniform(-0.5, 0.5, n_samples)
-        smooth, step = self._without_spikes, self.step
+        smooth, step = self.without_spikes, self.step
         limits = np.add(self.bounds, [-step / 2, step / 2])
-        levels, is_finite = np.array([0.0, 1.0]), np.isfinite(limits)
-        levels[is_finite] = expit(smooth.logit_cdf(limits[is_finite]))
-        x = smooth.quantiles(logit(rng.uniform(levels[0], levels[1], n_samples)))
+        low, high = expit(smooth.logits_at_limits(limits))
+        x = smooth.quantiles(logit(rng.uniform(low, high, n_samples)))
         if self.lattice:
             # An atom's spike has all its rows, so other draws move on to a neighbour.
             for [atom] in (spike.location for spike in self.spikes):
@@ -160,16 +227,10 @@ class ColumnDistribution(UnivariateDistribution):
         return np.concatenate([*knots, *(spike.knots() for spike in self.spikes)])
 
     @cached_property
-    def _without_spikes(self) -> Self:
+    def without_spikes(self) -> Self:
+        """The mixture of the components alone."""
         return replace(self, spikes=()) if self.spikes else self
 
-    def _logit_cdf_of_components(self, x: Array) -> Array:
-        logits = [component.logit_cdf(x) for component in self.components]
-        if len(logits) == 1:
-            return logits[0]
-        log_cdf = self._mix([-softplus(-each) for each in logits])
-        return log_cdf - self._mix([-softplus(each) for each in logits])
-
-    def _mix(self, logs: Sequence[Array]) -> Array:
+    def _mix(self, logs: Array | list[Array]) -> Array:
         """Compute the logarithm of the weighted sum over the components."""
         return normalize_log_joint(np.add(logs, np.log(self.weights)[:, None]))[0]

@@ -1,34 +1,37 @@
 """``MonotoneCDFDensity``, the estimator that gives each column a monotone network.
 
-It validates its input, has ``fit.columns`` fit one ``ColumnDistribution`` per column,
+It validates its input, has ``fit_columns`` fit one ``ColumnDistribution`` per column,
 and applies those column by column. ``cdf``, ``sf`` and ``ppf`` come from
 ``ColumnwiseMixin``.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit, log_ndtr, logit, ndtri_exp
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._stats.columns import column_steps, describe_columns
+from .._stats.columns import Column, column_steps, describe_columns
 from .._stats.columnwise import ColumnwiseMixin
-from .._stats.quantile_table import QuantileTable
-from .._stats.univariate import invert
+from .._stats.criteria import InformationCriteriaMixin
+from .._stats.cubic import QuantileTable
+from .._stats.logspace import softplus
+from .._stats.univariate import invert, logistic_log_pdf
 from .._utils.estimators import (
     AllowsMissingMixin,
     FrozenDensity,
-    MeanScoreMixin,
     PreservesFloat32Mixin,
     unfitted_on_error,
 )
+from .._utils.frames import Header
 from .._utils.lazy import lazy_transformer, made_up_rows, per_row
 from .._utils.parallel import fill_blocks
 from .._utils.partitions import on_sample
@@ -53,12 +56,10 @@ from .coding import (
     probability_table,
     round_to_grid,
 )
-from .column import ColumnDistribution
-from .component import EXPONENTIAL, Component
-from .fit.columns import ColumnFit, fit_columns
-from .fit.fisher_scoring import Settings
+from .column import EXPONENTIAL, ColumnDistribution, Component
+from .fisher_scoring import Settings
+from .fit import ColumnFit, fit_columns
 from .network import count_parameters, networks_from_parameters
-from .outputs import OUTPUTS
 
 _TAILS = {name: name for name in ("auto", "exponential", "heavy")}
 # The network of Ballé et al. (2018), which ``filters="auto"`` gives to each mode.
@@ -67,12 +68,15 @@ _DEFAULT_FILTERS = (3, 3, 3, 3)
 _MAX_PARAMETERS = 2000
 # Each layer can double a slope, so far deeper networks lose all precision.
 _MAX_LAYERS = 32
+# Relative to a column's magnitude, floats can't tell the ends of a narrower bin apart,
+# and the square of a wider one may overflow.
+_MIN_BIN_WIDTH, _MAX_BIN_WIDTH = 1e-16, 1e100
 
 
 @lazy_transformer
 class MonotoneCDFDensity(
     ColumnwiseMixin,
-    MeanScoreMixin,
+    InformationCriteriaMixin,
     OneToOneFeatureMixin,
     PreservesFloat32Mixin,
     AllowsMissingMixin,
@@ -173,7 +177,8 @@ class MonotoneCDFDensity(
         Whether every column's fit converged within ``max_iter`` steps.
     n_parameters_ : int
         The number of the networks' parameters, and of the weights of all components and
-        spikes. The prior makes the effective number smaller.
+        spikes. ``aic`` and ``bic`` count these, though the prior makes the effective
+        number smaller.
     n_iter_ : int
         The largest number of steps that a column took.
     n_features_in_ : int
@@ -286,17 +291,19 @@ class MonotoneCDFDensity(
         model = cls(filters, bin_width, "exponential").set_params(**params)
         model._check_parameters()
         widths, points = _check_bin_width(bin_width, d), as_floats(offsets)
-        if None in widths:
+        if widths is None:
             raise ValueError("bin_width='auto' needs training rows. Give the width.")
         if points.shape not in [(), (d,)] or not np.isfinite(points).all():
             raise ValueError(f"offsets must be one finite number, or {d} of them.")
         columns = [
             ColumnDistribution(
-                [Component(0.0, 1.0, EXPONENTIAL, layers)], np.ones(1), (), width or 0.0
+                [Component(0.0, 1.0, EXPONENTIAL, net)], np.ones(1), (), width
             )
-            for layers, width in zip(networks, widths, strict=True)
+            for net, width in zip(networks, widths, strict=True)
         ]
-        model._store([ColumnFit(column, 1, 0, True) for column in columns])
+        model._store(
+            [ColumnFit(column, 1, 0, True) for column in columns], Header(None)
+        )
         model.n_features_in_, model.offsets_ = d, points + np.zeros(d)
         return FrozenDensity(model)
 
@@ -325,13 +332,13 @@ class MonotoneCDFDensity(
         rows, weights = check_training_rows(self, X, sample_weight)
         weights = weights_or_ones(weights, len(rows))
         widths = _check_bin_width(self.bin_width, rows.shape[1])
+        columns = describe_columns(rows, weights)
+        widths = _own_steps(columns) if widths is None else widths
+        _check_magnitudes(widths, columns)
+        fits = fit_columns(columns, widths, settings, self.n_jobs, self.verbose)
+        self._store(fits, Header.of(X))
         counted = rows if weights.all() else rows[weights > 0]
-        if None in widths and (np.nanmin(counted, 0) == np.nanmax(counted, 0)).any():
-            widths = _widths_with_constant_columns(rows, weights)
-        fits = fit_columns(rows, weights, widths, settings, self.n_jobs, self.verbose)
-        self._store(fits)
         self.offsets_ = find_offsets(counted, self.bin_width_, precision_of(X))
-        self.n_iter_ = max(fit.n_iter for fit in fits)
         unconverged = [j for j, fit in enumerate(fits) if not fit.converged]
         self.converged_ = not unconverged
         if unconverged:
@@ -490,7 +497,9 @@ class MonotoneCDFDensity(
         """
         return self._sum_columns(self._log_derivative, check_rows(self, X))
 
-    def sample(self, n_samples: int = 1, random_state: RandomStateLike = None) -> Array:
+    def sample(
+        self, n_samples: int = 1, *, random_state: RandomStateLike = None
+    ) -> ArrayLike:
         """Draw rows from the fitted distribution.
 
         A column without a bin width is sampled as it was recorded: on its lattice, if
@@ -507,14 +516,16 @@ class MonotoneCDFDensity(
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
-            The rows. A column with a bin width includes the uniform noise, and so
-            follows the density that ``score_samples`` evaluates.
+        ndarray or DataFrame of shape (n_samples, n_features)
+            The rows. If ``fit`` was given a DataFrame of pandas or polars, they are one
+            too. A column with a bin width includes the uniform noise, and so follows
+            the density that ``score_samples`` evaluates.
         """
         check_is_fitted(self)
         check_n_samples(n_samples, self.n_features_in_)
         rng = sampling_random_state(self, random_state)
-        return np.column_stack([c.sample(n_samples, rng) for c in self._columns])
+        rows = np.column_stack([c.sample(n_samples, rng) for c in self._columns])
+        return self._header.attach(rows)
 
     @property
     def matrices_(self) -> list[Array]:
@@ -549,14 +560,15 @@ class MonotoneCDFDensity(
         filters = _DEFAULT_FILTERS if is_adaptive else _check_filters(self.filters)
         check_tol(self.tol)
         check_common_parameters(self)
-        self._output = choose(OUTPUTS, self.output_distribution, "output_distribution")
+        self._output = choose(_OUTPUTS, self.output_distribution, "output_distribution")
         tails = choose(_TAILS, self.tails, "tails")
         return Settings(filters, is_adaptive, tails, self.tol, self.max_iter)
 
-    def _store(self, fits: Sequence[ColumnFit]) -> None:
+    def _store(self, fits: Sequence[ColumnFit], header: Header) -> None:
         """Keep the columns' distributions, and set the attributes that show them."""
         self._columns = columns = [fit.distribution for fit in fits]
         self._quantiles = QuantileTable([partial(invert, c) for c in columns])
+        self._header, self.n_iter_ = header, max(fit.n_iter for fit in fits)
         self.n_networks_ = np.array([fit.n_networks for fit in fits])
         largest = [column.components[0] for column in columns]
         per_network = sum(part.size for layer in largest[0].layers for part in layer)
@@ -614,23 +626,34 @@ def _check_filters(filters: str | Sequence[int]) -> list[int]:
     return widths
 
 
-def _widths_with_constant_columns(X: Array, weights: Array) -> list[float | None]:
+def _own_steps(columns: Sequence[Column]) -> Array:
     """Return the columns' steps, with the least of them for each constant column."""
-    columns = describe_columns(X, weights)
-    steps = column_steps([column for column in columns if not column.is_constant])
-    least = min(steps[steps > 0], default=0.0)
-    # Floats must be able to tell the two ends of a constant's bin apart.
-    widths = [
-        least if least > 1e-9 * abs(c.center) else max(c.scale, abs(c.center))
-        for c in columns
-    ]
-    return [w if c.is_constant else None for w, c in zip(widths, columns, strict=True)]
+    steps = column_steps(columns)
+    is_constant = np.array([column.is_constant for column in columns])
+    least = min(steps[(steps > 0) & ~is_constant], default=0.0)
+    for j in np.flatnonzero(is_constant):
+        size = abs(columns[j].center)
+        # Floats must be able to tell the two ends of a constant's bin apart.
+        steps[j] = least if least > 1e-9 * size else max(columns[j].scale, size)
+    return steps
 
 
-def _check_bin_width(bin_width: object, n_features: int) -> list[float | None]:
-    """Return each column's bin width: 0 for none, and None for the column's step."""
+def _check_magnitudes(bin_widths: Array, columns: Sequence[Column]) -> None:
+    for j, (width, column) in enumerate(zip(bin_widths, columns, strict=True)):
+        magnitude = max(abs(column.center), column.scale)
+        low, high = _MIN_BIN_WIDTH * magnitude, _MAX_BIN_WIDTH * float(magnitude)
+        if width and not low <= width <= high:
+            raise ValueError(
+                f"bin_width must be between {low:.2g} and {high:.2g} for column {j}, "
+                f"whose values are of size {magnitude:.2g}; got {width:g}. Use None "
+                "for values that aren't quantized."
+            )
+
+
+def _check_bin_width(bin_width: object, n_features: int) -> Array | None:
+    """Return each column's bin width, which is 0 for none, or None for "auto"."""
     if isinstance(bin_width, str) and bin_width == "auto":
-        return [None] * n_features
+        return None
     given = np.asarray(bin_width, dtype=object)
     widths = [0 if width is None else width for width in given.flat]
     are_valid = all(isinstance(w, Real) and 0 <= float(w) < np.inf for w in widths)
@@ -641,4 +664,43 @@ def _check_bin_width(bin_width: object, n_features: int) -> list[float | None]:
         )
     if given.shape == () and given == 0:
         raise ValueError("bin_width must be positive. Use None for no quantization.")
-    return list(np.broadcast_to(np.array(widths, float), n_features).tolist())
+    return np.array(widths, float) + np.zeros(n_features)
+
+
+class OutputDistribution(NamedTuple):
+    """A map from logits to output values, its inverse, and the output's log-density.
+
+    Working from the logit, and not from the CDF, keeps far values in the upper tail
+    distinct.
+    """
+
+    from_logits: Callable[[Array], Array]
+    to_logits: Callable[[Array], Array]
+    log_density: Callable[[Array], Array]
+
+
+def _logits_to_normal(logits: Array) -> Array:
+    """Compute normal quantiles from the log-probability of the nearer tail."""
+    return np.copysign(ndtri_exp(-softplus(np.abs(logits))), logits)
+
+
+def _normal_to_logits(normal: Array) -> Array:
+    return log_ndtr(normal) - log_ndtr(-normal)
+
+
+def _normal_log_pdf(normal: Array) -> Array:
+    return -(normal**2 + np.log(2 * np.pi)) / 2
+
+
+def _uniform_to_logits(uniform: Array) -> Array:
+    """Compute logits, with 0 and 1 moved inward so that the result is finite."""
+    if ((uniform < 0) | (uniform > 1)).any():
+        raise ValueError("With output_distribution='uniform', X must lie in [0, 1].")
+    return logit(np.clip(uniform, np.finfo(float).tiny, np.nextafter(1, 0)))
+
+
+_OUTPUTS = {
+    "logistic": OutputDistribution(np.asarray, np.asarray, logistic_log_pdf),
+    "normal": OutputDistribution(_logits_to_normal, _normal_to_logits, _normal_log_pdf),
+    "uniform": OutputDistribution(expit, _uniform_to_logits, np.zeros_like),
+}

@@ -20,7 +20,7 @@ import numpy as np
 
 from .._utils.types import Array
 from .robust import center_and_scale_of, frequency_tables, weighted_quantiles
-from .spike import Spike, find_spike, spike_at
+from .spike import RELATIVE_WIDTH, Spike, find_spike, spike_at
 
 # Values that agree to this share of the column's scale differ only by floating-point
 # error, as the differences of prices do.
@@ -160,6 +160,8 @@ def split_atoms(
     Each spike's weight is its share of the rows that the spikes before it leave.
     ``scale`` is the column's, and ``step`` is that of its lattice, or 0.
     """
+    if step:  # A spike must lie within its cell, however fine the lattice is.
+        scale = min(scale, step / (10 * RELATIVE_WIDTH))
     rows, scales = values[:, None], np.array([scale])
     points = _joint_atoms(values, counts, step)
     if len(points) < 2:

@@ -14,8 +14,7 @@ from .._utils.lazy import per_row
 from .._utils.parallel import BLOCK_ROWS, map_threads
 from .._utils.types import Array
 from .._utils.validation import check_n_columns, check_rows
-from .shortfall import expected_shortfall
-from .univariate import UnivariateDistribution
+from .univariate import UnivariateDistribution, expected_shortfall
 
 # It takes the estimator's own kind of UnivariateDistribution, and a column's values.
 ColumnFunction: TypeAlias = Callable[[Any, Array], Array]

@@ -130,45 +130,39 @@ class StudentCopula:
         parameters = self.weights, self.locations[:, columns], scatters, self.df
         return type(self)(*parameters, order, self.n_knots, selections)
 
-    def sample(self, n_samples: int, rng: np.random.RandomState) -> Array:
-        """Draw the logits of levels, in an array of shape (n_features, n_samples)."""
-        labels = rng.choice(len(self.weights), n_samples, p=self.weights)
-        latent = rng.standard_normal((n_samples, self.locations.shape[1]))
-        latent *= np.sqrt(self.df / rng.chisquare(self.df, (n_samples, 1)))
-        for k, root in enumerate(np.linalg.cholesky(self.scatters)):
-            rows = np.flatnonzero(labels == k)
-            latent[rows] = self.locations[k] + latent[rows] @ root.T
-        return self.to_logits(latent.T)
-
     def sample_given(
         self, given: Levels, n_samples: int, rng: np.random.RandomState
     ) -> Array:
-        """Draw as ``sample`` does, given the intervals of one row.
+        """Draw logits, as (n_features, n_samples), given the intervals of one row.
 
         Points are proposed evenly in those intervals, and resampled together with a
-        component by the copula's density. The other columns are then Student.
+        component by the copula's density. The other columns are then Student. With the
+        given columns first, a component's Cholesky factor turns them into standardized
+        errors, whose size tells of the multiplier, and turns all errors into a row.
         """
-        [columns] = given.is_observed[:, 0].nonzero()
-        if not len(columns):
-            return self.sample(n_samples, rng)
-        ends = (end[columns].repeat(_N_PROPOSALS, axis=1) for end in given)
-        proposals, known = Levels(*ends).draw(rng), self.marginal(columns)
-        chances = softmax(known.log_joint(Levels.between(proposals, proposals)))
+        is_given = given.is_observed[:, 0]
+        order, m = np.argsort(~is_given, kind="stable"), is_given.sum()
+        chances, points = self.weights, np.empty((0, 1))
+        if m:
+            ends = (end[is_given].repeat(_N_PROPOSALS, axis=1) for end in given)
+            proposals, known = Levels(*ends).draw(rng), self.marginal(order[:m])
+            chances = softmax(known.log_joint(Levels.between(proposals, proposals)))
+            points = known.to_latent(proposals)
         chosen = rng.choice(chances.size, n_samples, p=chances.ravel())
-        labels, points = np.divmod(chosen, _N_PROPOSALS)
-        latent = np.full((n_samples, len(self.order)), np.nan)
-        latent[:, columns] = known.to_latent(proposals).T[points]
-        inverse_roots = self.mixture.components.inverse_roots
-        for k in np.unique(labels):
-            [members] = np.nonzero(labels == k)
-            model = Conditioner(self.locations[[k]], inverse_roots[[k]])
-            for part in model(latent[members]):
-                rows, [r2] = members[part.group.rows], part.r2
-                chi2 = rng.chisquare(self.df + len(columns), len(rows))
-                gaussian = part.draw(np.zeros_like(rows), rng)
-                errors = np.sqrt((self.df + r2) / chi2) * gaussian
-                latent[rows, part.group.cells[0]] = part.locations[0] + errors
-        return self.to_logits(latent.T)
+        labels, which = np.divmod(chosen, points.shape[1])
+        latent = np.empty((len(order), n_samples))
+        for k, root in enumerate(
+            np.linalg.cholesky(self.scatters[:, order][..., order])
+        ):
+            rows, location = np.flatnonzero(labels == k), self.locations[k, order, None]
+            errors = np.linalg.solve(
+                root[:m, :m], points[:, which[rows]] - location[:m]
+            )
+            chi2 = rng.chisquare(self.df + m, len(rows))
+            drawn = rng.standard_normal((len(order) - m, len(rows)))
+            drawn *= np.sqrt((self.df + (errors**2).sum(axis=0)) / chi2)
+            latent[:, rows] = location + root @ np.r_[errors, drawn]
+        return self.to_logits(latent[np.argsort(order)])
 
     def standardized(self) -> Self:
         """Return the same copula, with latent columns of location 0 and scale 1."""

@@ -1,15 +1,18 @@
 """``CopulaMarginals``: the estimator that fits and holds a copula's margins."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._cdf.density import MonotoneCDFDensity
-from ..._cdf.fit.columns import ColumnFit, fit_columns
+from ..._cdf.fisher_scoring import Settings
+from ..._cdf.fit import ColumnFit, fit_columns
+from ..._stats.columns import Column, column_steps, describe_columns
 from ..._stats.robust import observed_values
 from ..._utils.estimators import unfitted_on_error
+from ..._utils.frames import Header
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import check_training_rows, weights_or_ones
 from ..table import merge_rows
@@ -43,19 +46,35 @@ class CopulaMarginals(MonotoneCDFDensity):
     ) -> Self:
         """Fit a distribution to each column, as ``MonotoneCDFDensity.fit`` does."""
         rows, weights = check_training_rows(self, X, sample_weight)
-        return self._fit(*merge_rows(rows, weights_or_ones(weights, len(rows))))
+        self._fit(*merge_rows(rows, weights_or_ones(weights, len(rows))))
+        self._header = Header.of(X)
+        return self
 
     def _fit(self, rows: Array, weights: Array) -> Self:
-        """Fit the result of ``merge_rows``."""
-        fits = self._fit_networks(rows, weights)
-        self._store(fits)
-        self.n_iter_ = max(fit.n_iter for fit in fits)
-        self._margins = [
-            Margin.fit(fit.distribution, *observed_values(x, weights))
-            for fit, x in zip(fits, rows.T, strict=True)
+        """Fit the result of ``merge_rows``.
+
+        Where most values repeat, their frequencies show the modes, and a rough fit of
+        one network is usually enough for the rest. A margin that misses its column is
+        fitted again in full, to the rows that the frequencies leave.
+        """
+        columns = dict(enumerate(describe_columns(rows, weights)))
+        settings = self._check_parameters()
+        rough = settings._replace(is_adaptive=False, max_iter=_ROUGH_STEPS)
+        tied = {j: c for j, c in columns.items() if is_mostly_tied(c.counts)}
+        others = {j: c for j, c in columns.items() if j not in tied}
+        fits = self._fit_networks(tied, rough) | self._fit_networks(others, settings)
+        margins = [
+            Margin.fit(fits[j].distribution, *observed_values(x, weights))
+            for j, x in enumerate(rows.T)
         ]
-        self._columns = self._margins  # type: ignore[assignment]
-        self.steps_ = np.array([margin.bin_width for margin in self._margins])
+        rests = {
+            j: margins[j].rest(c) for j, c in columns.items() if margins[j].misses(c)
+        }
+        for j, fit in self._fit_networks(rests, settings).items():
+            margins[j] = margins[j].with_smooth(fit.distribution)
+        self._store([fits[j] for j in columns], Header(None))
+        self._columns = self._margins = margins  # type: ignore[assignment]
+        self.steps_ = np.array([margin.smooth.step for margin in margins])
         self.bin_width_ = self.steps_.copy()
         return self
 
@@ -74,29 +93,15 @@ class CopulaMarginals(MonotoneCDFDensity):
         """Return the rows that have these levels, of shape (n_features, n_rows)."""
         return np.column_stack(list(map(Margin.recorded_values, self._margins, logits)))
 
-    def _fit_networks(self, rows: Array, weights: Array) -> Sequence[ColumnFit]:
-        """Fit the smooth distributions, with each column's step as its bin width.
-
-        Where most values repeat, their frequencies show the modes, and a rough fit of
-        one network is enough for the rest.
-        """
-        settings = self._check_parameters()
-        rough = settings._replace(is_adaptive=False, max_iter=_ROUGH_STEPS)
-        counts = (np.unique(x[~np.isnan(x)], return_counts=True)[1] for x in rows.T)
-        is_tied = np.array([is_mostly_tied(n_rows) for n_rows in counts])
-        fits: dict[int, ColumnFit] = {}
-        for tied in np.unique(is_tied):
-            columns = np.flatnonzero(is_tied == tied)
-            found = fit_columns(
-                rows[:, columns],
-                weights,
-                [None] * len(columns),
-                rough if tied else settings,
-                self.n_jobs,
-                self.verbose,
-            )
-            fits.update(zip(columns, found, strict=True))
-        return [fits[j] for j in range(rows.shape[1])]
+    def _fit_networks(
+        self, columns: Mapping[int, Column], settings: Settings
+    ) -> dict[int, ColumnFit]:
+        """Fit the smooth distributions, with each column's step as its bin width."""
+        if not (group := list(columns.values())):
+            return {}
+        steps = column_steps(group)
+        fits = fit_columns(group, steps, settings, self.n_jobs, self.verbose)
+        return dict(zip(columns, fits, strict=True))
 
     def _log_density(self, column: Margin, x: Array) -> Array:  # type: ignore[override]
         values, inverse = np.unique(x, return_inverse=True)

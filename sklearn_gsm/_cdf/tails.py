@@ -8,11 +8,9 @@ little mass lies beyond the fence.
 
 import numpy as np
 
-from ..._stats.robust import weighted_quantiles
-from ..._utils.types import Array
-from ..component import HEAVY, Component, logistic_component
-from ..network import Layer
-from .bins import Bins
+from .._stats.robust import weighted_quantiles
+from .._utils.types import Array
+from .column import EXPONENTIAL, HEAVY, Component, linear_network
 
 # A tail is heavy if a generalized Pareto distribution beats an exponential one by this
 # many nats. The test is lenient, since a heavy tail that is missed costs much.
@@ -24,8 +22,6 @@ _FEW_EXCESSES, _MAX_EXTRA = 40, 2.7
 # The generalized Pareto's shape over its scale is searched on this grid, in units of
 # the reciprocal of the median excess.
 _SHAPE_OVER_SCALE = np.geomspace(0.02, 20, 13)
-# For this many rows, the test looks at the outer 30% and finds shapes above about 0.2.
-_SHOULDER_ROWS = 180
 # Outliers are one row or at most this share of the rows. The gap before them is this
 # many times the range of the others, which must have this many distinct values.
 _MAX_OUTLIER_SHARE, _OUTLIER_GAP, _MIN_INLIERS = 0.01, 3, 20
@@ -63,7 +59,8 @@ def split_outliers(
         if not stop or heavy_sides(x[:stop], n[:stop])[1]:
             continue
         mean = np.average(x[stop:], weights=n[stop:])
-        outliers = logistic_component(sign * mean, (mean - x[stop - 1]) / 10)
+        gap = mean - x[stop - 1]
+        outliers = Component(sign * mean, gap, EXPONENTIAL, linear_network(10))
         groups.append((outliers, n_above[stop - 1]))
         values, counts = sign * x[:stop][::sign], n[:stop][::sign]
     return groups, values, counts
@@ -79,20 +76,8 @@ def reserve_tail(values: Array, counts: Array) -> list[tuple[Component, float]]:
     n_rows = counts.sum()
     if n_rows >= _AMPLE_ROWS_FOR_TAILS or len(values) == 1:
         return []
-    cube = Layer(np.full((1, 1), 3.0), np.zeros((1, 1)), np.empty((0, 1)))
-    tail = Component(values[[0, -1]].mean(), np.ptp(values), HEAVY, [cube])
+    tail = Component(values[[0, -1]].mean(), np.ptp(values), HEAVY, linear_network(3))
     return [(tail, _RESERVE_WEIGHT * n_rows)]
-
-
-def heavy_shoulders(bins: Bins) -> Array:
-    """Tell of each side whether its outer 30% of the rows are clearly heavy-tailed.
-
-    The wavelet coefficients of a photograph are so, though their extremes are limited
-    by the range of its pixels. Another photograph may far exceed those extremes.
-    """
-    if len(bins.cuts) < 2:
-        return np.zeros(2, bool)
-    return heavy_sides(bins.cuts, _SHOULDER_ROWS * np.gradient(bins.empirical_cdf))
 
 
 def fences(values: Array, counts: Array, step: float = 0.0) -> Array:

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from sklearn_gsm import MonotoneCDFDensity
-from sklearn_gsm._cdf.fit.modes import split_modes
+from sklearn_gsm._cdf.modes import split_modes
 
 MIXTURES = {
     **{f"8 at {d}": (d * np.arange(8), np.ones(8)) for d in (2.5, 4, 10, 1e6)},

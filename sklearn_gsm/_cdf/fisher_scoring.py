@@ -1,8 +1,8 @@
 """Fisher scoring with Levenberg-Marquardt damping, from several starts per network.
 
 Fisher scoring is Newton's method with the Fisher information in place of the Hessian
-(Osborne, 1992); ``loss`` computes it in its Gauss-Newton form. A network's information
-is nearly singular, so a multiple of the identity is added to it (Levenberg, 1944;
+(Osborne, 1992); here it has its Gauss-Newton form. A network's information is nearly
+singular, so a multiple of the identity is added to it (Levenberg, 1944;
 Marquardt, 1963). The objective has long, curved valleys, which a straight step soon
 leaves. So each step is bent to follow the valley, by the geodesic acceleration of
 Transtrum and Sethna (2012).
@@ -41,11 +41,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from ..._utils.types import Array
-from ..component import Component
-from ..network import logit_cdf, unpack
-from .bins import Bins
-from .loss import Linearization, negative_log_likelihood
+from .._utils.types import Array
+from .column import Component
+from .likelihood import Bins, Linearization, negative_log_likelihood
+from .network import logit_cdf, unpack
 
 # A weak Gaussian prior around the start keeps short columns from being overfitted.
 _PRIOR_PRECISION = 0.4
@@ -59,8 +58,9 @@ _LENGTHS, _DAMPING_FACTORS = np.array([0, 1, 0.5]), np.array([10, 0.25, 2])
 # The damping starts at this over the number of rows. A short column thus takes cautious
 # first steps, which lead to a smoother optimum. The floor lets it grow back quickly.
 _INITIAL_DAMPING, _MIN_DAMPING = 15, 1e-9
-# Networks take their steps in groups this small, so that their arrays stay in cache.
-_NETWORKS_PER_GROUP = 16
+# Networks take their steps in groups with about this many parameters in all, so that
+# their arrays stay in the processor's cache.
+_PARAMETERS_PER_GROUP = 928
 
 
 class Settings(NamedTuple):
@@ -117,12 +117,13 @@ def fit_multi_start(
     sizes = [len(starts) for starts in networks]
     offsets = np.cumsum([0, *sizes])
     min_gain = np.maximum(settings.tol, 0.1 / scoring.n_rows)
+    group_size = ceil(_PARAMETERS_PER_GROUP / scoring.theta.shape[1])
     active = np.arange(len(candidates))
     n_iter = np.zeros(len(candidates), int)
     while len(active) and n_iter.max() < settings.max_iter:
         previous = scoring.objective.copy()
         n_steps = min(_STEPS_PER_CHECK, settings.max_iter - n_iter.max())
-        for group in np.array_split(active, ceil(len(active) / _NETWORKS_PER_GROUP)):
+        for group in np.array_split(active, ceil(len(active) / group_size)):
             for _ in range(n_steps):
                 scoring.step(group)
         n_iter[active] += n_steps

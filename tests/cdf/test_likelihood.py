@@ -1,12 +1,15 @@
-"""The loss, its gradient and its curvature, against finite differences."""
+"""Bins hold the right rows, and the derivatives of the loss match differences."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from sklearn_gsm._cdf.fit.bins import make_bins
-from sklearn_gsm._cdf.fit.loss import Linearization, negative_log_likelihood
+from sklearn_gsm._cdf.likelihood import (
+    Linearization,
+    make_bins,
+    negative_log_likelihood,
+)
 from sklearn_gsm._cdf.network import logit_cdf, unpack
 
 
@@ -46,3 +49,22 @@ def test_the_curvature_is_the_fisher_information_where_the_fit_is_exact(rng):
     expected = dp / p @ bent
     error = local.second_order_gradient(step[None])[0] - expected
     assert np.abs(error).max() < 0.01 * np.abs(expected).max()
+
+
+def test_bins_that_tile_the_line_have_the_proportions_of_a_histogram(rng):
+    values, counts = np.sort(rng.normal(size=5000)), rng.uniform(1, 3, 5000)
+    bins = make_bins(values, counts, 0)
+    # The last bin is the prior's, and the one before it only leads to its lower edge.
+    expected = np.histogram(values, bins.edges[:-2], weights=counts)[0] / counts.sum()
+    assert_allclose(bins.proportions, np.r_[expected, 0, 0], atol=1e-12)
+    below = [counts[values < cut].sum() / counts.sum() for cut in bins.cuts]
+    assert_allclose(bins.empirical_cdf, below)
+
+
+def test_the_bin_of_values_on_a_lattice_is_the_union_of_their_intervals():
+    bins = make_bins(0.5 * np.arange(1000), np.ones(1000), 0.5)
+    is_occupied = bins.proportions > 0
+    lower = bins.edges[bins.lower][is_occupied]
+    upper = bins.edges[bins.upper][is_occupied]
+    assert len(lower) < 250
+    assert_allclose(np.r_[lower, 499.75], np.r_[-0.25, upper])

@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from ..._stats.robust import weighted_quantiles
-from ..._utils.types import Array
-from .bins import group_starts
+from .._stats.robust import weighted_quantiles
+from .._utils.types import Array
+from .likelihood import group_starts
 
 # Each mode costs a network's time, in the fit and in every later call.
 _MAX_MODES = 24
@@ -58,7 +58,8 @@ def split_modes(
 
     Across a valley the share changes as a Gaussian CDF, whose scale is half the
     interquartile range of the narrower side. A sudden change would give each part an
-    edge, which a network fits less well.
+    edge, which a network fits less well. That scale leaves out the noise's own share,
+    since noise gives a part edges anyway.
     """
     evidence = _independent_counts(values, counts, step)
     splits, valleys = [0, len(values)], {}
@@ -85,6 +86,7 @@ def split_modes(
         np.ptp(weighted_quantiles(values[a:b], counts[a:b], [0.25, 0.75])) / 2
         for a, b in pairwise(splits)
     ]
+    spreads = np.sqrt(np.maximum(np.square(spreads) - (noise_width / 4) ** 2, 0))
     parts, remaining = [], np.ones(len(values))
     for split, sides in zip(splits[1:-1], pairwise(spreads), strict=True):
         gap = values[split] - values[split - 1]

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from sklearn_gsm._cdf.component import EXPONENTIAL, HEAVY, Component
-from sklearn_gsm._cdf.fit.bins import make_bins
-from sklearn_gsm._cdf.fit.fisher_scoring import (
+from sklearn_gsm._cdf.column import EXPONENTIAL, HEAVY, Component
+from sklearn_gsm._cdf.fisher_scoring import (
     Candidate,
     FisherScoring,
     Settings,
     fit_multi_start,
 )
-from sklearn_gsm._cdf.fit.initialization import logistic_start
+from sklearn_gsm._cdf.likelihood import make_bins
 from sklearn_gsm._cdf.network import logit_cdf, unpack
+from sklearn_gsm._cdf.starts import logistic_start
 
 FILTERS = (2, 3)
 
