@@ -295,15 +295,11 @@ class MonotoneCDFDensity(
             raise ValueError("bin_width='auto' needs training rows. Give the width.")
         if points.shape not in [(), (d,)] or not np.isfinite(points).all():
             raise ValueError(f"offsets must be one finite number, or {d} of them.")
-        columns = [
-            ColumnDistribution(
-                [Component(0.0, 1.0, EXPONENTIAL, net)], np.ones(1), (), width
-            )
-            for net, width in zip(networks, widths, strict=True)
-        ]
-        model._store(
-            [ColumnFit(column, 1, 0, True) for column in columns], Header(None)
-        )
+        fits = []
+        for layers, width in zip(networks, widths, strict=True):
+            network = Component(0.0, 1.0, EXPONENTIAL, layers)
+            fits.append(ColumnFit(ColumnDistribution([network], np.ones(1), (), width)))
+        model._store(fits, Header(None))
         model.n_features_in_, model.offsets_ = d, points + np.zeros(d)
         return FrozenDensity(model)
 

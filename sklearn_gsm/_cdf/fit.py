@@ -29,17 +29,18 @@ from .tails import fences, heavy_sides, reserve_tail, split_outliers
 
 # Beyond this logit, less than 1e-6 of the networks' mass is left to move the CDF.
 _REMOTE_LOGIT = 14
-# A mode that is one continuous value gets a cell of this share of the column's scale.
-_LONE_CELL = 1e-3
+# Up to this many values that have no step, but repeat, get cells of this share of the
+# column's scale. In wider bins, the fit could put the mass far from the values.
+_FEW_VALUES, _NARROW_CELL = 24, 1e-3
 
 
 class ColumnFit(NamedTuple):
     """A column's distribution, and how many networks were fitted, in how many steps."""
 
     distribution: ColumnDistribution
-    n_networks: int
-    n_iter: int
-    converged: bool
+    n_networks: int = 1
+    n_iter: int = 0
+    converged: bool = True
 
 
 def fit_columns(
@@ -133,8 +134,8 @@ def _part(
     outlier. So their outermost sides keep a power law even beyond a fence.
     """
     cell, unbounded = bin_width or column.step, np.array([-np.inf, np.inf])
-    if len(values) == 1 and not cell:
-        cell = _LONE_CELL * column.scale
+    if not cell and len(values) <= max(min(counts.sum() / 2, _FEW_VALUES), 1):
+        cell = _NARROW_CELL * column.scale
     if settings.tails != "auto":
         return Part(values, counts, cell, unbounded, unbounded)
     limits = fences(values, counts, cell)

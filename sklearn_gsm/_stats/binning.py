@@ -1,8 +1,4 @@
-"""Binning that replaces many values by two weighted points for each narrow bin.
-
-The two points have their bin's mean and variance. So the sum of a smooth function over
-the points equals its sum over the values, up to third order in the bins' width.
-"""
+"""Binning that replaces many values by two weighted points for each narrow bin."""
 
 import numpy as np
 
@@ -32,7 +28,11 @@ def logarithmic_bin_sums(values: Array, weights: Array) -> Array:
 
 
 def two_point_summary(sums: Array) -> tuple[Array, Array]:
-    """Return the points ``mean +- sd`` and their weights, for non-empty bins' sums."""
+    """Return the points ``mean +- sd`` and their weights, for non-empty bins' sums.
+
+    The two points have their bin's mean and variance. So the sum of a smooth function
+    over the points equals its sum over the values, up to third order in the width.
+    """
     total, linear, square = sums
     mean = linear / total
     deviation = np.sqrt(np.maximum(square / total - mean**2, 0))

@@ -1,4 +1,4 @@
-"""The methods of a density estimator that treat each column on its own."""
+"""Methods that densities share: those of single columns, and ``aic`` and ``bic``."""
 
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real

@@ -1,4 +1,4 @@
-"""Weighted summaries of columns that are robust to outliers and to ties."""
+"""Summaries of weighted values: frequencies, robust quantiles and scales, and bins."""
 
 from collections.abc import Sequence
 from typing import TypeAlias

@@ -6,9 +6,7 @@ precision in both tails.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self
 
 import numpy as np
 from scipy.special import log_expit, logit, logsumexp
@@ -107,7 +105,8 @@ def _newton(
 
     ``result`` has the starting values, and ``low`` and ``high`` bracket the solutions.
     A step is replaced by bisection if it would leave the bracket, or if the steps have
-    stopped shrinking. Only the values that haven't converged are iterated on.
+    stopped shrinking. Only the values that haven't converged are iterated on. SciPy's
+    ``find_root`` can't use the density, and takes twice as long.
     """
     active = np.flatnonzero(np.isfinite(targets))
     x, low, high = result[active], low[active], high[active]
@@ -150,55 +149,46 @@ def expected_shortfall(distribution: UnivariateDistribution, q: Array) -> Array:
     low, median, high = invert(distribution, np.array([-1.0, 0, 1]))
     edges = np.unique(np.r_[distribution.knots(), invert(distribution, _LOGITS)])
     edges = edges[np.abs(edges - median) < _MAX_SPREADS * (high - low)]
-    lower = _IntegratedTail.of(lambda x: log_expit(distribution.logit_cdf(x)), edges)
-    out, is_inside = np.full(len(q), -np.inf), (q > 0) & (q < 1)
-    if np.isposinf(lower.log_integrals[0]):
-        return out
+    is_inside = (q > 0) & (q < 1)
     x = distribution.quantiles(logit(q[is_inside].astype(np.float64)))
-    out[is_inside] = x - np.exp(lower(x) - np.log(q[is_inside], dtype=np.float64))
+    below = _log_integrated_cdf(distribution.logit_cdf, edges, np.r_[median, x])
+    out = np.full(len(q), -np.inf)
+    if np.isposinf(below[0]):
+        return out
+    out[is_inside] = x - np.exp(below[1:] - np.log(q[is_inside], dtype=np.float64))
     if (q == 1).any():
-        upper = _IntegratedTail.of(
-            lambda x: log_expit(-distribution.logit_cdf(-x)), -edges[::-1]
+        [above] = _log_integrated_cdf(
+            lambda x: -distribution.logit_cdf(-x), -edges[::-1], np.array([-median])
         )
-        [above], [below] = upper(np.array([-median])), lower(np.array([median]))
-        out[q == 1] = median + np.exp(above) - np.exp(below)
+        out[q == 1] = median + np.exp(above) - np.exp(below[0])
     return out
 
 
-@dataclass(frozen=True, eq=False)
-class _IntegratedTail:
-    """The log of a CDF's integral up to each edge, and the exponent of its far tail."""
+def _log_integrated_cdf(
+    logit_cdf: Callable[[Array], Array], edges: Array, x: Array
+) -> Array:
+    """Return the log of a CDF's integral up to each ``x``.
 
-    log_cdf: Callable[[Array], Array]
-    edges: Array
-    log_integrals: Array
-    exponent: float
+    The panels between the ``edges`` are integrated by Gauss-Legendre quadrature. Below
+    the first edge, the CDF is taken to fall as ``|x|**-exponent``.
+    """
 
-    @classmethod
-    def of(cls, log_cdf: Callable[[Array], Array], edges: Array) -> Self:
-        """Sum the panels. Below the first, ``F`` falls as ``|x|**-exponent``."""
-        near, far = log_cdf(edges[0] * np.array([0.5, 1]))
-        exponent = (near - far) / np.log(2) if far > -_LOGITS[-1] else np.inf
-        first = np.inf
-        if exponent > _MIN_EXPONENT:
-            first = far + np.log(np.abs(edges[0])) - np.log(exponent - 1)
-        panels = _log_integrals(log_cdf, edges[:-1], edges[1:])
-        return cls(
-            log_cdf, edges, np.logaddexp.accumulate(np.r_[first, panels]), exponent
-        )
+    def over_panels(low: Array, high: Array) -> Array:
+        half = np.maximum((high - low) / 2, np.finfo(float).tiny)
+        nodes = low[:, None] + np.outer(half, 1 + _GAUSS_NODES)
+        logs = log_expit(logit_cdf(nodes.ravel())).reshape(nodes.shape)
+        return np.log(half) + logsumexp(logs + np.log(_GAUSS_WEIGHTS), axis=1)
 
-    def __call__(self, x: Array) -> Array:
-        """Return the log of the integral up to ``x``."""
-        index = np.maximum(np.searchsorted(self.edges, x) - 1, 0)
-        rest = _log_integrals(self.log_cdf, self.edges[index], x)
-        out, is_far = np.logaddexp(self.log_integrals[index], rest), x < self.edges[0]
-        out[is_far] = self.log_cdf(x[is_far]) + np.log(-x[is_far] / (self.exponent - 1))
-        return out
-
-
-def _log_integrals(log_f: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """Integrate from each ``low`` to its ``high`` by Gauss-Legendre quadrature."""
-    half = np.maximum((high - low) / 2, np.finfo(float).tiny)
-    nodes = low[:, None] + np.outer(half, 1 + _GAUSS_NODES)
-    logs = log_f(nodes.ravel()).reshape(nodes.shape)
-    return np.log(half) + logsumexp(logs + np.log(_GAUSS_WEIGHTS), axis=1)
+    near, far = log_expit(logit_cdf(edges[0] * np.array([0.5, 1])))
+    exponent = (near - far) / np.log(2) if far > -_LOGITS[-1] else np.inf
+    if not exponent > _MIN_EXPONENT:
+        return np.full(len(x), np.inf)
+    first = far + np.log(np.abs(edges[0])) - np.log(exponent - 1)
+    totals = np.logaddexp.accumulate(np.r_[first, over_panels(edges[:-1], edges[1:])])
+    index = np.maximum(np.searchsorted(edges, x) - 1, 0)
+    out, is_far = (
+        np.logaddexp(totals[index], over_panels(edges[index], x)),
+        x < edges[0],
+    )
+    out[is_far] = log_expit(logit_cdf(x[is_far])) + np.log(-x[is_far] / (exponent - 1))
+    return out

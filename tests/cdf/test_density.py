@@ -1,6 +1,8 @@
 """The estimator's samples, quantiles, transforms, attributes and parameters."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
@@ -215,3 +217,28 @@ def test_far_values_and_a_spike_invert(X, tails, output):
     assert_allclose(
         model.inverse_transform(model.transform(far)), far, rtol=1e-8, atol=1e-12
     )
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_is_sampled_as_a_frame(rng, frame):
+    table = frame({"size": rng.normal(size=99), "count": rng.poisson(3, 99)})
+    found = MonotoneCDFDensity().fit(table).sample(9, random_state=0)
+    assert isinstance(found, frame)
+    assert list(found.columns) == ["size", "count"]
+    expected = MonotoneCDFDensity().fit(table.to_numpy()).sample(9, random_state=0)
+    assert_allclose(found.to_numpy(), expected)
+
+
+def test_the_criteria_count_the_weights_and_biases(X):
+    model = MonotoneCDFDensity((), tails="exponential").fit(X)
+    deviance = -2 * stats.logistic(*stats.logistic.fit(X)).logpdf(X).sum()
+    assert model.aic(X) == pytest.approx(deviance + 2 * 2, abs=1)
+    assert model.bic(X) == pytest.approx(deviance + 2 * np.log(len(X)), abs=1)
+
+
+def test_a_spike_lies_within_its_cell_on_a_very_fine_lattice(rng):
+    X = rng.gamma(2, 5000, (400, 1)).round(5) * (rng.random((400, 1)) < 0.7)
+    X[:2, 0] = 100, 100.00001
+    model = MonotoneCDFDensity().fit(X)
+    mass = model.steps_[0] * np.exp(model.score([[0]]))
+    assert mass == pytest.approx(np.mean(X == 0), rel=1e-3)

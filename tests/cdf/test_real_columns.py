@@ -114,3 +114,9 @@ def test_preferred_whole_numbers_give_the_same_kind_of_fit_in_every_sample(rng):
 def test_more_samples_than_fit_in_memory_are_refused(rng):
     with pytest.raises(ValueError, match="n_samples"):
         MonotoneCDFDensity().fit(rng.normal(size=(99, 1))).sample(10**13)
+
+
+def test_a_few_repeated_values_with_no_step_beat_a_uniform_distribution(rng):
+    values = np.r_[7, 9, 10, 10.5, 11, 11.5, 12, 13, 15, 18, rng.uniform(10, 17, 9)]
+    X = values.repeat([20, 300, 30, 480, 150, 190, 90, 40, 30, 90] + [3] * 9)[:, None]
+    assert MonotoneCDFDensity().fit(X).score(X) > -np.log(18 - 7)

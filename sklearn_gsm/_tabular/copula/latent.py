@@ -14,11 +14,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
+from scipy.interpolate import PchipInterpolator
 from scipy.special import expit, logsumexp, softmax, stdtr, stdtrit
 
 from ..._gsm.conditioning.completion import Conditioner
-from ..._gsm.conditioning.terms import student_log_pdf
 from ..._stats.inverses import invert_lower
 from ..._utils.types import Array
 from ..mixtures.student import StudentMixture
@@ -36,7 +35,7 @@ _N_PROPOSALS = 4096
 # A column's observed values are matched to all its values at those of these logits that
 # have this many rows beyond them.
 _MATCHED_LOGITS, _ROWS_BEYOND = np.linspace(-6, 6, 9), 5
-# With this many knots, a latent CDF is accurate to about 1e-6.
+# With this many knots, a row's log-density is accurate to about 1e-3.
 N_KNOTS = 512
 
 
@@ -142,27 +141,25 @@ class StudentCopula:
         """
         is_given = given.is_observed[:, 0]
         order, m = np.argsort(~is_given, kind="stable"), is_given.sum()
-        chances, points = self.weights, np.empty((0, 1))
+        chances, points = self.weights, np.empty((1, 0))
         if m:
             ends = (end[is_given].repeat(_N_PROPOSALS, axis=1) for end in given)
             proposals, known = Levels(*ends).draw(rng), self.marginal(order[:m])
             chances = softmax(known.log_joint(Levels.between(proposals, proposals)))
-            points = known.to_latent(proposals)
+            points = known.to_latent(proposals).T
         chosen = rng.choice(chances.size, n_samples, p=chances.ravel())
-        labels, which = np.divmod(chosen, points.shape[1])
-        latent = np.empty((len(order), n_samples))
-        for k, root in enumerate(
-            np.linalg.cholesky(self.scatters[:, order][..., order])
-        ):
-            rows, location = np.flatnonzero(labels == k), self.locations[k, order, None]
-            errors = np.linalg.solve(
-                root[:m, :m], points[:, which[rows]] - location[:m]
-            )
-            chi2 = rng.chisquare(self.df + m, len(rows))
-            drawn = rng.standard_normal((len(order) - m, len(rows)))
-            drawn *= np.sqrt((self.df + (errors**2).sum(axis=0)) / chi2)
-            latent[:, rows] = location + root @ np.r_[errors, drawn]
-        return self.to_logits(latent[np.argsort(order)])
+        labels, which = np.divmod(chosen, len(points))
+        latent = rng.standard_normal((n_samples, len(order)))
+        chi2 = rng.chisquare(self.df + m, n_samples)
+        roots = np.linalg.cholesky(self.scatters[:, order][..., order])
+        for k, root in enumerate(roots):
+            rows, location = np.flatnonzero(labels == k), self.locations[k, order]
+            errors, offsets = latent[rows], points[which[rows]] - location[:m]
+            errors[:, :m] = offsets @ np.linalg.inv(root[:m, :m]).T
+            r2 = np.vecdot(errors[:, :m], errors[:, :m])
+            errors[:, m:] *= np.sqrt((self.df + r2) / chi2[rows])[:, None]
+            latent[rows] = location + errors @ root.T
+        return self.to_logits(latent.T[np.argsort(order)])
 
     def standardized(self) -> Self:
         """Return the same copula, with latent columns of location 0 and scale 1."""
@@ -195,11 +192,11 @@ class StudentCopula:
         return np.sqrt(np.einsum("kjj->kj", self.scatters))
 
     @cached_property
-    def _splines(self) -> list[tuple[CubicHermiteSpline, CubicHermiteSpline]]:
+    def _splines(self) -> list[tuple[PchipInterpolator, PchipInterpolator]]:
         """Each column's quantile function and CDF, between logits and the asinh.
 
         A Student tail is a straight line in those coordinates. The knots are taken
-        evenly from the quantiles of all the components.
+        evenly from the quantiles of all the components, and the splines are monotone.
         """
         logits = np.sinh(np.linspace(-2.5, 2.5, self.n_knots))
         logits *= (MAX_LOGIT + 1) / logits[-1]
@@ -212,11 +209,10 @@ class StudentCopula:
             tails = stdtr(self.df, -np.abs(standardized))
             below = np.where(standardized < 0, tails, 1 - tails) @ self.weights
             above = np.where(standardized < 0, 1 - tails, tails) @ self.weights
-            densities = np.exp(student_log_pdf(standardized, self.df)) / scales
-            slopes = densities @ self.weights * np.hypot(1, knots) / (below * above)
-            splines.append(
-                _interpolate(np.arcsinh(knots), np.log(below / above), slopes)
-            )
+            x, y = np.arcsinh(knots), np.log(below / above)
+            rises = np.diff(y, prepend=-np.inf) > _MIN_RISE
+            x, y = x[rises], y[rises]
+            splines.append((PchipInterpolator(y, x), PchipInterpolator(x, y)))
         return splines
 
 
@@ -229,22 +225,3 @@ def _matched_quantiles(x: Array, weights: Array, is_observed: Array) -> Array:
         for each in (weights, weights * is_observed)
     ]
     return np.array(knots)[:, (np.diff(knots, prepend=-np.inf) > 0).all(axis=0)]
-
-
-def _interpolate(
-    x: Array, y: Array, slopes: Array
-) -> tuple[CubicHermiteSpline, CubicHermiteSpline]:
-    """Return splines for the inverse of an increasing function, and for the function.
-
-    Slopes of at most three times the chords' keep a cubic increasing (Fritsch and
-    Carlson, 1980).
-    """
-    rises = np.diff(y, prepend=-np.inf) > _MIN_RISE
-    x, y, slopes = x[rises], y[rises], slopes[rises]
-
-    def spline(x: Array, y: Array, slopes: Array) -> CubicHermiteSpline:
-        chords = np.r_[np.inf, np.diff(y) / np.diff(x), np.inf]
-        limits = 2.9 * np.minimum(chords[:-1], chords[1:])
-        return CubicHermiteSpline(x, y, np.minimum(slopes, limits))
-
-    return spline(y, x, 1 / slopes), spline(x, y, slopes)

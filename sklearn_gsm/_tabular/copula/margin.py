@@ -85,22 +85,17 @@ class Margin(UnivariateDistribution):
         A smooth distribution that was fitted to all the rows counts those twice. That
         matters if they are concentrated, as at the crowded end of a skewed column.
         """
-        counts = column.counts.copy()
-        counts[np.searchsorted(column.values, self.values)] -= (
-            self.masses * counts.sum()
-        )
-        return replace(
-            column, values=column.values[counts > 0], counts=counts[counts > 0]
-        )
+        values, counts = column.values, column.counts.copy()
+        counts[np.searchsorted(values, self.values)] -= self.masses * counts.sum()
+        return replace(column, values=values[counts > 0], counts=counts[counts > 0])
 
     def with_smooth(self, smooth: ColumnDistribution) -> Self:
         """Take a new smooth distribution, and keep the cells and their masses."""
         if not self.smooth.lattice:
             smooth = replace(smooth, spikes=(), lattice=None, bin_width=0.0)
-        ends = self.values[[0, -1]]
-        return replace(
-            self, smooth=smooth.with_background(*ends) if np.ptp(ends) else smooth
-        )
+        if len(self.values) > 1:
+            smooth = smooth.with_background(*self.values[[0, -1]])
+        return replace(self, smooth=smooth)
 
     def intervals(self, x: Array) -> tuple[Array, Array]:
         """Return the logits of the CDF at the two ends of each value's cell."""

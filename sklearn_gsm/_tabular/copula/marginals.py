@@ -67,11 +67,11 @@ class CopulaMarginals(MonotoneCDFDensity):
             Margin.fit(fits[j].distribution, *observed_values(x, weights))
             for j, x in enumerate(rows.T)
         ]
-        rests = {
-            j: margins[j].rest(c) for j, c in columns.items() if margins[j].misses(c)
-        }
-        for j, fit in self._fit_networks(rests, settings).items():
-            margins[j] = margins[j].with_smooth(fit.distribution)
+        missed = [j for j in columns if margins[j].misses(columns[j])]
+        rests = {j: margins[j].rest(columns[j]) for j in missed}
+        fits |= self._fit_networks(rests, settings)
+        for j in missed:
+            margins[j] = margins[j].with_smooth(fits[j].distribution)
         self._store([fits[j] for j in columns], Header(None))
         self._columns = self._margins = margins  # type: ignore[assignment]
         self.steps_ = np.array([margin.smooth.step for margin in margins])

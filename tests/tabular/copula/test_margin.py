@@ -66,3 +66,10 @@ def test_the_cells_of_significant_digits_fill_the_line():
 def test_a_new_value_among_codes_costs_a_bounded_amount():
     model = CopulaMarginals().fit(np.repeat([0, 1, 50], [900, 90, 10])[:, None])
     assert model.logpdf(np.arange(51)[:, None]).min() > -35
+
+
+def test_values_that_repeat_at_one_end_are_not_counted_twice(rng):
+    x = rng.lognormal(3, 1, 3000)
+    x = np.where(x < 15, x.round(), x.round(3))
+    samples = CopulaMarginals().fit(x[:, None]).sample(50_000, random_state=0)
+    assert stats.ks_2samp(samples[:, 0], x).statistic < 0.016
