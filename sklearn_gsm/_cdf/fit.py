@@ -136,14 +136,15 @@ def _part(
     cell, unbounded = bin_width or column.step, np.array([-np.inf, np.inf])
     if not cell and len(values) <= max(min(counts.sum() / 2, _FEW_VALUES), 1):
         cell = _NARROW_CELL * column.scale
+    is_spread = column.step > 0 and not bin_width
     if settings.tails != "auto":
-        return Part(values, counts, cell, unbounded, unbounded)
+        return Part(values, counts, cell, is_spread, unbounded, unbounded)
     limits = fences(values, counts, cell)
     if not bin_width and not column.is_constant:
         limits = limits.clip(*fences(column.values, column.counts))
     limits = np.where(heavy_sides(values, counts) & is_outermost, unbounded, limits)
     turns = np.where(is_outermost, unbounded, limits) if bin_width else limits
-    return Part(values, counts, cell, limits, turns)
+    return Part(values, counts, cell, is_spread, limits, turns)
 
 
 def _bins_overlap(values: Array, width: float) -> bool:

@@ -34,6 +34,10 @@ _PENALTY = 4.0
 # With fewer rows the test may miss a heavy tail, so a light side keeps its power law
 # for longer: by the factor ``1 + _ROWS_TO_TRUST_TAILS / n_rows``.
 _ROWS_TO_TRUST_TAILS = 5000
+# The cells of a coarse lattice are divided into up to this many bins: in all, and each.
+_MAX_SUBCELLS, _MAX_SUBCELLS_PER_CELL = 128, 9
+# A value on its own fills only this share of its cell, so that no mass spills over.
+_LONE_CELL_SHARE = 0.7
 # A peak is narrow if it is under this many scales wide. A Gaussian's is 0.37 wide.
 _MAX_PEAK_WIDTH = 0.15
 # The greedy search is coarse, which is quick, and Fisher scoring refines its result.
@@ -46,13 +50,15 @@ class Part(NamedTuple):
     """The sorted distinct values that one network is fitted to, and their counts.
 
     Each value stands for a cell of the width ``cell``, which is 0 for continuous ones.
-    The prior keeps the mass between the two ``fences``, and the tails turn exponential
-    at about the two ``turns``. Both are infinite on a side that is heavy.
+    If ``is_spread``, the density is to be even within each cell. The prior keeps the
+    mass between the two ``fences``, and the tails turn exponential at about the two
+    ``turns``. Both are infinite on a side that is heavy.
     """
 
     values: Array
     counts: Array
     cell: float
+    is_spread: bool
     fences: Array
     turns: Array
 
@@ -74,10 +80,11 @@ def make_candidates(part: Part, settings: Settings) -> Iterator[Candidate]:
     boundary = None if settings.tails == "exponential" else _boundary(values, counts)
     origin = center if boundary is None else boundary
     min_gap = 1e-8 if boundary is None else 1e-13 * abs(boundary) / scale + 1e-100
+    values, counts, cell = _subcells(part)
     x, fences, turns, median = (
         (each - origin) / scale for each in (values, part.fences, part.turns, center)
     )
-    bins = make_bins(x, counts, part.cell / scale, fences, min_gap)
+    bins = make_bins(x, counts, cell / scale, fences, min_gap)
 
     def with_asinh(center: float, scale: float) -> Component:
         if not settings.is_adaptive:
@@ -129,6 +136,23 @@ def _center_and_scale(part: Part) -> tuple[float, float]:
     if high - low > 1e-6 * (last - first):
         return center, (high - low) / 2
     return center, (part.cell or np.ptp(part.values)) / 4
+
+
+def _subcells(part: Part) -> tuple[Array, Array, float]:
+    """Spread the rows of a coarse lattice over equal subcells within the fences.
+
+    Return their middles, counts and width. The likelihood would otherwise be as high
+    with all of a cell's mass at one of its ends, which would distort ``transform``.
+    """
+    n = min(_MAX_SUBCELLS // len(part.values), _MAX_SUBCELLS_PER_CELL)
+    if not part.is_spread or n < 2:
+        return part.values, part.counts, part.cell
+    width = part.cell / n * (_LONE_CELL_SHARE if len(part.values) == 1 else 1)
+    middles = np.add.outer(part.values, width * (np.arange(n) - (n - 1) / 2))
+    low, high = part.fences
+    is_kept = (low < middles - width / 2) & (middles + width / 2 < high)
+    n_kept = is_kept.sum(axis=1)
+    return middles[is_kept], np.repeat(part.counts / n_kept, n_kept), width
 
 
 def _boundary(values: Array, counts: Array) -> float | None:

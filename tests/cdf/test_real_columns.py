@@ -120,3 +120,11 @@ def test_a_few_repeated_values_with_no_step_beat_a_uniform_distribution(rng):
     values = np.r_[7, 9, 10, 10.5, 11, 11.5, 12, 13, 15, 18, rng.uniform(10, 17, 9)]
     X = values.repeat([20, 300, 30, 480, 150, 190, 90, 40, 30, 90] + [3] * 9)[:, None]
     assert MonotoneCDFDensity().fit(X).score(X) > -np.log(18 - 7)
+
+
+@pytest.mark.parametrize("law", [stats.bernoulli(0.4), stats.poisson(1.5)])
+def test_the_cdf_at_a_count_lies_well_within_its_jump(rng, law):
+    model = MonotoneCDFDensity().fit(law.rvs((2000, 1), random_state=rng))
+    counts = np.c_[[0, 1]]
+    shares = (model.cdf(counts) - law.cdf(counts - 1)) / law.pmf(counts)
+    assert_allclose(shares, 0.5, atol=0.35)
