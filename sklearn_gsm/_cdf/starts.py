@@ -70,7 +70,8 @@ def make_candidates(part: Part, settings: Settings) -> Iterator[Candidate]:
     also get an ``asinh`` that is centred on their boundary. Its scale is the distance
     to the fifth nearest cut, so that it acts as a logarithm from there on. They are
     binned by distance from the boundary too, which keeps those near it distinct down to
-    their rounding error. A narrow peak gets an ``asinh`` that is centred on it.
+    their rounding error. A narrow peak gets an ``asinh`` too, unless it is just the
+    rise toward that boundary.
 
     The greedy start finds valleys, so it is left out if the column was already divided
     at those, or has too few bins to show one. It also helps at a pole of the density.
@@ -103,7 +104,8 @@ def make_candidates(part: Part, settings: Settings) -> Iterator[Candidate]:
     if boundary is not None:
         near = np.sort(np.abs(bins.cuts))[:5].max(initial=1e-100)
         inputs.append((with_asinh(0.0, near), 0.0))
-    if settings.is_adaptive and (peak := _narrow_peak(bins)):
+    peak = _narrow_peak(bins) if settings.is_adaptive else None
+    if peak and (boundary is None or abs(peak[0]) >= 2 * peak[1]):
         inputs.append((with_asinh(*peak), 0.0))
 
     for standardized, penalty in inputs:

@@ -170,7 +170,8 @@ def split_atoms(
         points = only.location if only else np.empty(0)
     spikes = []
     for point in points[:, None]:
-        if spike := spike_at(point, rows, counts, scales):
+        spike = spike_at(point, rows, counts, scales)
+        if spike and _are_ties(spike, rows, counts):
             spikes.append(spike)
             rows, counts = spike.remove(rows, counts)
     return spikes, rows[:, 0], counts
@@ -190,6 +191,17 @@ def find_bounds(
     by_sign = 0 if ends[0] >= 0 else -np.inf, 0 if ends[1] <= 0 else np.inf
     low, high = np.where(is_bound, ends, by_sign)
     return low, high
+
+
+def _are_ties(spike: Spike, rows: Array, counts: Array) -> bool:
+    """Tell whether the middle half of a spike's rows differ by rounding error at most.
+
+    They don't at a pole of the density, or in a column that spans many powers of ten.
+    """
+    members = spike.rows_within(rows, 1)
+    low, high = weighted_quantiles(rows[members, 0], counts[members], [0.25, 0.75])
+    error = 1000 * np.spacing(spike.width / RELATIVE_WIDTH + np.abs(spike.location))
+    return bool(high - low <= error[0])
 
 
 def _whole_numbers(values: Array) -> Lattice | None:

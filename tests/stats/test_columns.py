@@ -65,3 +65,10 @@ def test_whole_numbers_have_a_step_however_few_they_are(x, step):
 def test_the_spacing_of_floats_is_no_step(rng):
     [column] = describe_columns(rng.normal(1e4, 0.02, (20_000, 1)), np.ones(20_000))
     assert column.lattice is None
+
+
+def test_rounding_errors_make_an_atom_but_small_distinct_values_do_not(rng):
+    large = rng.lognormal(25, 1, 600)
+    for small, n_atoms in [(rng.normal(0, 1e-5, 400), 1), (rng.normal(3, 2, 400), 0)]:
+        [column] = describe_columns(np.r_[small, large][:, None], np.ones(1000))
+        assert len(column.atoms) == n_atoms

@@ -70,14 +70,17 @@ class Margin(UnivariateDistribution):
         return cls(smooth, *cells, bounds, rounding)
 
     def misses(self, column: Column) -> bool:
-        """Tell whether the CDF at one of our values is far from the empirical CDF.
+        """Tell whether values repeat, and the CDF is far from the empirical one.
 
-        Far is over ``0.5 / sqrt(n)``, the empirical CDF's greatest standard error.
+        Far is over ``0.5 / sqrt(n)``, the empirical CDF's greatest standard error. The
+        two are compared at the column's percentiles.
         """
+        if not len(self.values):
+            return False
         totals = np.cumsum(column.counts)
-        empirical = totals[np.searchsorted(column.values, self.values)] / totals[-1]
-        errors = np.abs(expit(self._intervals_of_values[1]) - empirical)
-        return bool(errors.max(initial=0) > 0.5 / np.sqrt(totals[-1]))
+        at = np.searchsorted(totals, np.linspace(0.01, 0.99, 99) * totals[-1])
+        errors = expit(self.intervals(column.values[at])[1]) - totals[at] / totals[-1]
+        return bool(np.abs(errors).max() > 0.5 / np.sqrt(totals[-1]))
 
     def rest(self, column: Column) -> Column:
         """Return the column without the rows that the frequencies account for.

@@ -16,11 +16,10 @@ from ..._utils.frames import Header
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import check_training_rows, weights_or_ones
 from ..table import merge_rows
-from .frequencies import is_mostly_tied
 from .levels import Levels
 from .margin import Margin
 
-# The Fisher scoring steps for a column whose values mostly repeat.
+# The Fisher scoring steps for a column whose values repeat often.
 _ROUGH_STEPS = 20
 
 
@@ -53,14 +52,14 @@ class CopulaMarginals(MonotoneCDFDensity):
     def _fit(self, rows: Array, weights: Array) -> Self:
         """Fit the result of ``merge_rows``.
 
-        Where most values repeat, their frequencies show the modes, and a rough fit of
+        Where values repeat often, their frequencies show the modes, and a rough fit of
         one network is usually enough for the rest. A margin that misses its column is
         fitted again in full, to the rows that the frequencies leave.
         """
         columns = dict(enumerate(describe_columns(rows, weights)))
         settings = self._check_parameters()
         rough = settings._replace(is_adaptive=False, max_iter=_ROUGH_STEPS)
-        tied = {j: c for j, c in columns.items() if is_mostly_tied(c.counts)}
+        tied = {j: c for j, c in columns.items() if _repeats_often(c)}
         others = {j: c for j, c in columns.items() if j not in tied}
         fits = self._fit_networks(tied, rough) | self._fit_networks(others, settings)
         margins = [
@@ -106,3 +105,9 @@ class CopulaMarginals(MonotoneCDFDensity):
     def _log_density(self, column: Margin, x: Array) -> Array:  # type: ignore[override]
         values, inverse = np.unique(x, return_inverse=True)
         return column.log_density(values)[inverse]
+
+
+def _repeats_often(column: Column) -> bool:
+    """Tell whether the values other than the commonest occur twice on average."""
+    counts = column.counts
+    return bool(counts.sum() - counts.max() >= 2 * (len(counts) - 1))
