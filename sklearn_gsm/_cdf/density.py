@@ -627,7 +627,7 @@ def _own_steps(columns: Sequence[Column]) -> Array:
     steps = column_steps(columns)
     is_constant = np.array([column.is_constant for column in columns])
     least = min(steps[(steps > 0) & ~is_constant], default=0.0)
-    for j in np.flatnonzero(is_constant):
+    for j in np.flatnonzero(is_constant).tolist():
         size = abs(columns[j].center)
         # Floats must be able to tell the two ends of a constant's bin apart.
         steps[j] = least if least > 1e-9 * size else max(columns[j].scale, size)

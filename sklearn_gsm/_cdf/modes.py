@@ -82,11 +82,11 @@ def split_modes(
     if len(splits) == 2:
         return [(values, counts)]
 
-    spreads = [
+    recorded = [
         np.ptp(weighted_quantiles(values[a:b], counts[a:b], [0.25, 0.75])) / 2
         for a, b in pairwise(splits)
     ]
-    spreads = np.sqrt(np.maximum(np.square(spreads) - (noise_width / 4) ** 2, 0))
+    spreads = np.sqrt(np.maximum(np.square(recorded) - (noise_width / 4) ** 2, 0))
     parts, remaining = [], np.ones(len(values))
     for split, sides in zip(splits[1:-1], pairwise(spreads), strict=True):
         gap = values[split] - values[split - 1]

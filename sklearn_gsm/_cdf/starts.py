@@ -82,9 +82,8 @@ def make_candidates(part: Part, settings: Settings) -> Iterator[Candidate]:
     origin = center if boundary is None else boundary
     min_gap = 1e-8 if boundary is None else 1e-13 * abs(boundary) / scale + 1e-100
     values, counts, cell = _subcells(part)
-    x, fences, turns, median = (
-        (each - origin) / scale for each in (values, part.fences, part.turns, center)
-    )
+    x, fences, turns = ((v - origin) / scale for v in (values, part.fences, part.turns))
+    median = (center - origin) / scale
     bins = make_bins(x, counts, cell / scale, fences, min_gap)
 
     def with_asinh(center: float, scale: float) -> Component:
@@ -118,7 +117,8 @@ def make_candidates(part: Part, settings: Settings) -> Iterator[Candidate]:
         start = logistic_start(cuts, bins.empirical_cdf, settings.filters)
         yield Candidate(component, input_bins, n_rows, start, penalty)
         # Only a logarithm of values that crowd toward a pole can put the median so far.
-        has_pole = abs(standardized.network_input(median)) > np.log(2 * n_rows)
+        distance = abs(standardized.network_input(np.array(median)))
+        has_pole = distance > np.log(2 * n_rows)
         if len(cuts) > 4 and (has_pole or not settings.is_adaptive):
             start = greedy_start(cuts, bins.empirical_cdf, settings.filters)
             penalty += _PENALTY * len(settings.filters)

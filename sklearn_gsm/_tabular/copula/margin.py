@@ -145,7 +145,8 @@ class Margin(UnivariateDistribution):
         rest = expit(logits[is_new]) - self._masses_around[0, index[is_new]]
         # The levels stay off 0 and 1, whose quantiles may be infinite.
         levels = np.clip(rest / self._smooth_mass, 1e-15, 1 - 1e-15)
-        drawn = self.smooth.quantiles(interpolate_logits(*self._limit_logits, levels))
+        low, high = self._limit_logits
+        drawn = self.smooth.quantiles(interpolate_logits(low, high, levels))
         drawn = drawn.clip(*self.bounds)
         x[is_new] = self.rounding.nearest(drawn) if self.rounding else drawn
         return x
