@@ -567,9 +567,11 @@ class MonotoneCDFDensity(
         self._header, self.n_iter_ = header, max(fit.n_iter for fit in fits)
         self.n_networks_ = np.array([fit.n_networks for fit in fits])
         largest = [column.components[0] for column in columns]
-        per_network = sum(part.size for layer in largest[0].layers for part in layer)
+        sizes = [
+            sum(part.size for layer in c.layers for part in layer) for c in largest
+        ]
         n_weights = sum(len(c.components) + len(c.spikes) - 1 for c in columns)
-        self.n_parameters_ = int(per_network * self.n_networks_.sum() + n_weights)
+        self.n_parameters_ = int(self.n_networks_ @ sizes + n_weights)
         self.centers_ = np.array([c.center for c in largest])
         self.scales_ = np.array([c.scale for c in largest])
         self.tails_ = np.array([c.tails for c in largest])

@@ -70,17 +70,15 @@ class Margin(UnivariateDistribution):
         return cls(smooth, *cells, bounds, rounding)
 
     def misses(self, column: Column) -> bool:
-        """Tell whether values repeat, and the CDF is far from the empirical one.
+        """Tell whether the CDF is far from the empirical one at any percentile.
 
-        Far is over ``0.5 / sqrt(n)``, the empirical CDF's greatest standard error. The
-        two are compared at the column's percentiles.
+        Far is over 0.01, and over ``0.5 / sqrt(n)``, which is the empirical CDF's
+        greatest standard error.
         """
-        if not len(self.values):
-            return False
         totals = np.cumsum(column.counts)
         at = np.searchsorted(totals, np.linspace(0.01, 0.99, 99) * totals[-1])
         errors = expit(self.intervals(column.values[at])[1]) - totals[at] / totals[-1]
-        return bool(np.abs(errors).max() > 0.5 / np.sqrt(totals[-1]))
+        return bool(np.abs(errors).max() > max(0.01, 0.5 / np.sqrt(totals[-1])))
 
     def rest(self, column: Column) -> Column:
         """Return the column without the rows that the frequencies account for.

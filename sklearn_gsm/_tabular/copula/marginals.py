@@ -54,7 +54,8 @@ class CopulaMarginals(MonotoneCDFDensity):
 
         Where values repeat often, their frequencies show the modes, and a rough fit of
         one network is usually enough for the rest. A margin that misses its column is
-        fitted again in full, to the rows that the frequencies leave.
+        fitted again with networks twice as deep, to the rows that its frequencies
+        leave.
         """
         columns = dict(enumerate(describe_columns(rows, weights)))
         settings = self._check_parameters()
@@ -68,7 +69,8 @@ class CopulaMarginals(MonotoneCDFDensity):
         ]
         missed = [j for j in columns if margins[j].misses(columns[j])]
         rests = {j: margins[j].rest(columns[j]) for j in missed}
-        fits |= self._fit_networks(rests, settings)
+        deeper = settings._replace(filters=2 * tuple(settings.filters))
+        fits |= self._fit_networks(rests, deeper)
         for j in missed:
             margins[j] = margins[j].with_smooth(fits[j].distribution)
         self._store([fits[j] for j in columns], Header(None))

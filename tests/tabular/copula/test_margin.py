@@ -34,7 +34,7 @@ def fitted(request):
 
 def test_samples_match_the_column_and_keep_to_its_range(fitted):
     x, model = fitted
-    samples = model.sample(200_000, random_state=0)[:, 0]
+    samples = model.sample(50_000, random_state=0)[:, 0]
     assert stats.ks_2samp(samples, x).statistic < 0.016
     assert set(np.sign(samples)) <= set(np.sign(x))
     assert np.mean((samples < x.min()) | (samples > x.max())) < 4 / N
