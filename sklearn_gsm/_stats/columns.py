@@ -20,7 +20,7 @@ import numpy as np
 
 from .._utils.types import Array
 from .robust import center_and_scale_of, frequency_tables, weighted_quantiles
-from .spike import Spike, find_spike, spike_at
+from .spike import RELATIVE_WIDTH, Spike, find_spike, spike_at
 
 # Values that agree to this share of the column's scale differ only by floating-point
 # error, as the differences of prices do.
@@ -160,6 +160,8 @@ def split_atoms(
     Each spike's weight is its share of the rows that the spikes before it leave.
     ``scale`` is the column's, and ``step`` is that of its lattice, or 0.
     """
+    if step:  # A spike must lie within its cell, however fine the lattice is.
+        scale = min(scale, step / (10 * RELATIVE_WIDTH))
     rows, scales = values[:, None], np.array([scale])
     points = _joint_atoms(values, counts, step)
     if len(points) < 2:
@@ -168,7 +170,8 @@ def split_atoms(
         points = only.location if only else np.empty(0)
     spikes = []
     for point in points[:, None]:
-        if spike := spike_at(point, rows, counts, scales):
+        spike = spike_at(point, rows, counts, scales)
+        if spike and _are_ties(spike, rows, counts):
             spikes.append(spike)
             rows, counts = spike.remove(rows, counts)
     return spikes, rows[:, 0], counts
@@ -188,6 +191,17 @@ def find_bounds(
     by_sign = 0 if ends[0] >= 0 else -np.inf, 0 if ends[1] <= 0 else np.inf
     low, high = np.where(is_bound, ends, by_sign)
     return low, high
+
+
+def _are_ties(spike: Spike, rows: Array, counts: Array) -> bool:
+    """Tell whether the middle half of a spike's rows differ by rounding error at most.
+
+    They don't at a pole of the density, or in a column that spans many powers of ten.
+    """
+    members = spike.rows_within(rows, 1)
+    low, high = weighted_quantiles(rows[members, 0], counts[members], [0.25, 0.75])
+    error = 1000 * np.spacing(spike.width / RELATIVE_WIDTH + np.abs(spike.location))
+    return bool(high - low <= error[0])
 
 
 def _whole_numbers(values: Array) -> Lattice | None:
