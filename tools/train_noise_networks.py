@@ -118,7 +118,7 @@ def spectrum_rows(example: Example, own: float, rng) -> tuple | None:
     """
     noisy, clean, noise = (np.moveaxis(x, 2, 0) for x in example[:3])
     small = np.geomspace(8, [48, 64], 20, False, int)[rng.integers(20)]
-    height, width = small if rng.random() < 0.12 else (None, None)
+    height, width = small if rng.random() < 0.08 else (None, None)
     frames = [noisy[:, :height, :width]]
     extremes = channel_extremes(frames)
     scales = estimate.sample_scales(frames, extremes, "An example")
@@ -292,7 +292,7 @@ def fit_spectrum(inputs, noise, detail, strata, own) -> list[np.ndarray]:
     mirrored += noise[:, swapped], detail[:, swapped], is_camera, *others
     rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
     # Cameras differ less than scenes do, so their examples need less jitter.
-    jitter = np.where(np.tile(is_camera, 2), 0.13, 0.18)
+    jitter = np.where(np.tile(is_camera, 2), 0.14, 0.21)
     widths = 192, 192, 128, len(swapped)
     return train(rows, widths, spectrum_loss, jitter, N_EPOCHS, batch=256)
 
