@@ -1,40 +1,41 @@
 """Column names, for estimators that were fitted to a DataFrame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Self
+from typing import Any, Self
 
+import narwhals.stable.v2 as nw
+import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
+from .lazy import is_lazy, made_up_rows
 from .types import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """The names of a table's columns, or None, and the library of its DataFrame."""
+    """The names of a DataFrame's columns, and its library. An array has neither."""
 
     names: Array | None
     library: str | None = None
 
     @classmethod
     def of(cls, table: ArrayLike) -> Self:
-        """Read the names that scikit-learn would record for this table."""
-        reader = BaseEstimator()
-        validate_data(reader, table, skip_check_array=True)
-        library = type(table).__module__.partition(".")[0]
-        names = getattr(reader, "feature_names_in_", None)
-        return cls(names, library if library in ("pandas", "polars") else None)
+        """Read the header of a table. A Dask DataFrame counts as one of pandas."""
+        given: Any = made_up_rows(table) if is_lazy(table) else table
+        if not nw.dependencies.is_into_dataframe(given):
+            return cls(None)
+        frame = nw.from_native(given, eager_only=True)
+        return cls(np.fromiter(frame.columns, object), frame.implementation.value)
+
+    def select(self, columns: Array) -> Self:
+        """Return the header of the columns at these positions, or under this mask."""
+        return self if self.names is None else replace(self, names=self.names[columns])
 
     def attach(self, rows: Array) -> ArrayLike:
         """Copy the rows into a DataFrame with these names, or an array without any."""
         if self.names is None:
-            return rows.copy()
-        if self.library == "polars" or not find_spec("pandas"):
-            import polars as pl
-
-            return pl.DataFrame(rows.copy(), schema=list(self.names), orient="row")
-        import pandas as pd
-
-        return pd.DataFrame(rows, columns=self.names, copy=True)
+            return rows.copy(order="K")
+        library: Any = self.library or ("pandas" if find_spec("pandas") else "polars")
+        columns = dict(zip(self.names, rows.T.copy(), strict=True))
+        return nw.from_dict(columns, backend=library).to_native()

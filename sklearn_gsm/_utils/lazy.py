@@ -122,8 +122,8 @@ class _Call:
 
     def map(self, X: Lazy, example: ArrayLike) -> Lazy:
         """Apply the call lazily to each partition, given an example of its result."""
-        seed = None  # Only an imputer that draws has random results.
-        if getattr(self.estimator, "sample_posterior", False):
+        seed = None
+        if hasattr(self.estimator, "random_state"):
             seed = check_random_state(self.estimator.random_state).randint(2**31 - 1)
         if not is_lazy_array(X):
             empty = self._labelled(example, X).iloc[:0]
@@ -135,9 +135,13 @@ class _Call:
         return X.map_blocks(_of_array, *arguments, chunks=chunks, meta=empty, **shape)
 
     def __call__(self, rows: ArrayLike, seed: int | None, number: int) -> ArrayLike:
-        """Return the result for the partition with this number."""
+        """Return the result for the partition with this number.
+
+        Each partition has a seed of its own, or a method that draws random numbers
+        would draw the same ones for all.
+        """
         estimator = self.estimator
-        if seed is not None:  # One seed would give every partition the same draws.
+        if seed is not None:
             estimator = copy.copy(estimator)
             estimator.random_state = np.random.RandomState([seed, number])
         with one_blas_thread():

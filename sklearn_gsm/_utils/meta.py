@@ -1,5 +1,7 @@
 """Checking, seeding and fitting the estimators that users pass to ours."""
 
+from collections.abc import Iterator
+
 from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_outlier_detector
@@ -22,53 +24,25 @@ def seeded_clone(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     return clone(estimator).set_params(**unset)
 
 
-def weight_parameters(estimator: BaseEstimator) -> list[str]:
-    """Name the arguments of ``fit`` that carry weights to the steps that take them.
-
-    The list is empty if the estimator, or the last step of a Pipeline, takes none.
-    """
-    return list(_steps_that_take_weights(estimator))
-
-
-def _steps_that_take_weights(estimator: BaseEstimator) -> dict[str, BaseEstimator]:
-    """Map each name in ``weight_parameters`` to the step that it reaches."""
-    if not isinstance(estimator, Pipeline):
-        takes_weights = has_fit_parameter(estimator, "sample_weight")
-        return {"sample_weight": estimator} if takes_weights else {}
-    steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]
-    inner = {name: _steps_that_take_weights(step) for name, step in steps}
-    if not inner.get(estimator.steps[-1][0]):
-        return {}
-    return {
-        f"{name}__{parameter}": step
-        for name, parameters in inner.items()
-        for parameter, step in parameters.items()
-    }
-
-
-def _declines_weights(step: BaseEstimator) -> bool:
-    """Tell whether ``set_fit_request(sample_weight=False)`` was called on the step."""
-    request = getattr(get_routing_for_object(step), "fit", None)  # Routers have none.
-    return request is not None and request.requests.get("sample_weight") is False
-
-
-def is_conditional(estimator: BaseEstimator) -> bool:
-    """Tell whether a density, or the one it wraps, scores column 0 given the others."""
-    if isinstance(estimator, Pipeline):
-        return is_conditional(estimator[-1])
-    if hasattr(estimator, "estimator"):
-        return is_conditional(estimator.estimator)
-    return bool(getattr(estimator, "conditional", False))
-
-
 def innermost(density: BaseEstimator) -> BaseEstimator:
-    """Return the fitted density within a frozen estimator, a search or a Pipeline."""
-    if isinstance(density, FrozenEstimator):
-        return innermost(density.estimator)
-    if isinstance(density, Pipeline):
-        return innermost(density[-1])
-    best = getattr(density, "best_estimator_", None)
-    return density if best is None else innermost(best)
+    """Return the density within a frozen estimator, a search or a Pipeline."""
+    return list(_layers(density))[-1]
+
+
+def is_conditional(density: BaseEstimator) -> bool:
+    """Tell whether a density, or the one it wraps, scores column 0 given the others."""
+    return bool(getattr(innermost(density), "conditional", False))
+
+
+def _layers(estimator: BaseEstimator) -> Iterator[BaseEstimator]:
+    """Yield an estimator, then the one that scores for it, and so on inwards."""
+    yield estimator
+    if isinstance(estimator, FrozenEstimator):
+        yield from _layers(estimator.estimator)
+    elif isinstance(estimator, Pipeline):
+        yield from _layers(estimator[-1])
+    elif hasattr(estimator, "refit"):  # All of scikit-learn's searches have this.
+        yield from _layers(getattr(estimator, "best_estimator_", estimator.estimator))
 
 
 def check_density(
@@ -84,7 +58,8 @@ def check_density(
         raise TypeError(
             f"{name} must be a density, with score_samples; got {estimator!r}."
         )
-    if is_weighted and not weight_parameters(estimator):
+    takes_weights = has_fit_parameter(innermost(estimator), "sample_weight")
+    if is_weighted and not (takes_weights or isinstance(estimator, FrozenEstimator)):
         raise ValueError(
             f"sample_weight was given, but {estimator!r} has no such parameter."
         )
@@ -92,37 +67,49 @@ def check_density(
         return
     if hasattr(estimator, "__sklearn_tags__") and is_outlier_detector(estimator):
         raise TypeError(f"{name} must be a density; {estimator!r} only ranks outliers.")
-    if _transforms_first(estimator):
+    pipelines = [layer for layer in _layers(estimator) if isinstance(layer, Pipeline)]
+    if any(hasattr(step, "transform") for p in pipelines for _, step in p.steps[:-1]):
         raise ValueError(
             f"{name} is a Pipeline, which adds no Jacobian for its transformers. Use "
             "TransformedDensity(transformer, density)."
         )
 
 
-def _transforms_first(estimator: BaseEstimator) -> bool:
-    """Tell whether the estimator is, or wraps, a Pipeline that has a transformer."""
-    if isinstance(estimator, Pipeline):
-        transforms = any(hasattr(step, "transform") for _, step in estimator.steps[:-1])
-        return transforms or _transforms_first(estimator[-1])
-    return hasattr(estimator, "estimator") and _transforms_first(estimator.estimator)
-
-
 def fit_weighted(
     estimator: BaseEstimator, rows: ArrayLike, weights: Array | None
 ) -> BaseEstimator:
-    """Fit an estimator or Pipeline, with weights for every step that takes them.
+    """Fit a clone, with weights for each of its parts that can take them.
 
-    A step can decline them with ``set_fit_request(sample_weight=False)``.
+    scikit-learn's metadata routing delivers them, whether or not the user has enabled
+    it. A part can decline them with ``set_fit_request(sample_weight=False)``.
     """
     if isinstance(estimator, FrozenEstimator):
         return estimator
     if weights is None:
         return estimator.fit(rows)
-    steps = _steps_that_take_weights(estimator)
-    params = {name: weights for name in steps if not _declines_weights(steps[name])}
-    # With routing off, the steps get their weights whatever the caller's setting is.
-    with config_context(enable_metadata_routing=False):
-        return estimator.fit(rows, **params)
+    with config_context(enable_metadata_routing=True):
+        _request_weights(estimator)
+        requested = get_routing_for_object(estimator).consumes("fit", ["sample_weight"])
+        return estimator.fit(rows, **dict.fromkeys(requested, weights))
+
+
+def _request_weights(part: object) -> None:
+    """Request weights for each ``fit`` and ``score`` in which the user left that open.
+
+    The parts of an estimator are its parameters, such as steps and grids of candidates.
+    """
+    if isinstance(part, dict):
+        _request_weights(list(part.values()))
+    elif isinstance(part, list | tuple):
+        for item in part:
+            _request_weights(item)
+    elif isinstance(part, BaseEstimator) and not isinstance(part, FrozenEstimator):
+        _request_weights(part.get_params(deep=False))
+        routing = get_routing_for_object(part)
+        for method in ("fit", "score"):
+            request = getattr(routing, method, None)  # A Pipeline or a search has none.
+            if request and request.requests.get("sample_weight", False) is None:
+                getattr(part, f"set_{method}_request")(sample_weight=True)
 
 
 def with_feature_names(model: BaseEstimator, rows: Array) -> ArrayLike:

@@ -171,7 +171,7 @@ def check_training_rows(
     total sets how much a fit is regularized. Positive weights that average less than 1
     can only be proportions, so they are scaled up to a mean of 1.
     """
-    rows = _validate_rows(estimator, X, reset=reset)
+    rows = validate_rows(estimator, X, reset=reset)
     weights = check_frequency_weights(sample_weight, len(rows))
     if reset and not takes_empty_columns:
         check_observed(estimator, rows, weights)
@@ -207,7 +207,7 @@ def check_rows(
 ) -> Array:
     """Validate rows against those that ``estimator`` was fitted to."""
     check_is_fitted(estimator)
-    return _validate_rows(estimator, X, False, ensure_all_finite)
+    return validate_rows(estimator, X, False, ensure_all_finite)
 
 
 def check_n_columns(
@@ -258,15 +258,20 @@ def as_rows(X: ArrayLike) -> Array:
     return check_array(X, dtype=FLOAT_DTYPES, input_name="X", **rules)
 
 
-def _validate_rows(
-    estimator: BaseEstimator, X: ArrayLike, reset: bool, finite: bool | None = None
+def validate_rows(
+    estimator: BaseEstimator,
+    X: ArrayLike,
+    reset: bool,
+    finite: bool | None = None,
+    allow_nan: bool = False,
 ) -> Array:
-    """Convert rows to floats. The estimator's tags say whether values may be missing.
+    """Convert rows to floats, and record or check their number of columns and names.
 
-    With ``finite=False``, the caller checks for infinity itself.
+    Values may be missing if ``allow_nan`` or the estimator's tags say so. With
+    ``finite=False``, the caller checks for infinity itself.
     """
     X = in_memory(X)
-    if get_tags(estimator).input_tags.allow_nan:
+    if allow_nan or get_tags(estimator).input_tags.allow_nan:
         X, rule = missing_as_nan(X), "allow-nan" if finite is None else finite
     else:
         check_unmasked(X, "X")

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
-from sklearn_gsm._utils import blas
+from sklearn_gsm._utils.blas import one_blas_thread
 from sklearn_gsm._utils.parallel import map_tasks, map_threads
 
 DEFAULT = 8
@@ -24,29 +25,21 @@ class Library:
     def n_threads(self, *_):
         return getattr(self.state, "n_threads", DEFAULT)
 
+    def info(self):
+        return [{"num_threads": self.n_threads()}]
+
     def limit(self, limits):
-        return Limiter(self, limits)
-
-
-class Limiter:
-    def __init__(self, library, n_threads):
-        self.state, self.original = library.state, library.n_threads()
-        self.state.n_threads = n_threads
-
-    def restore_original_limits(self):
-        self.state.n_threads = self.original
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *error):
-        self.restore_original_limits()
+        restorer = ExitStack()
+        restorer.callback(setattr, self.state, "n_threads", self.n_threads())
+        self.state.n_threads = limits
+        return restorer
 
 
 @pytest.fixture(params=[SimpleNamespace, threading.local], ids=["process", "thread"])
 def library(request, monkeypatch):
     library = Library(request.param())
-    monkeypatch.setattr(blas, "_blas_libraries", lambda: library)
+    name = f"{one_blas_thread.__module__}._blas_libraries"
+    monkeypatch.setattr(name, lambda: [library])
     return library
 
 
@@ -60,7 +53,7 @@ def test_every_worker_has_one_thread(library):
 
 def test_the_first_caller_may_leave_before_the_second(library):
     with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
-        limits = {first: blas.one_blas_thread(), second: blas.one_blas_thread()}
+        limits = {first: one_blas_thread(), second: one_blas_thread()}
         for thread, limit in limits.items():
             thread.submit(limit.__enter__).result()
         first.submit(limits[first].__exit__, None, None, None).result()
@@ -78,30 +71,49 @@ def test_an_error_lifts_the_limit(library):
 
 
 SCRIPT = """
-import time
 from concurrent.futures import ThreadPoolExecutor
-from threadpoolctl import ThreadpoolController
-from sklearn_gsm._utils.parallel import map_threads
+import numpy as np
+from threadpoolctl import ThreadpoolController, threadpool_limits
+from sklearn_gsm import GSMDensity
+from sklearn_gsm._utils.blas import one_blas_thread
 
 libraries = ThreadpoolController().select(user_api="blas")
+pool, X = ThreadPoolExecutor(3), np.random.default_rng(0).normal(size=(70_000, 2))
 
-def n_threads(delay=0):
-    time.sleep(delay)
-    return [library["num_threads"] for library in libraries.info()]
+def expect(n):
+    found = {library["num_threads"] for library in libraries.info()}
+    assert found <= {n}, found
 
-def call(delay):
-    time.sleep(delay)
-    return list(map_threads(n_threads, [0.2, 0.2], 2))
+def fit_concurrently():
+    model = lambda: GSMDensity("gaussian", n_jobs=2).fit(X)
+    fits = [pool.submit(model) for _ in range(3)]
+    model()
+    [fit.result() for fit in fits]
 
-before = n_threads()
-with ThreadPoolExecutor(2) as callers:
-    during = list(callers.map(call, [0, 0.1]))
-assert during == [[[1] * len(before)] * 2] * 2, during
-assert n_threads() == before, n_threads()
+default = max((library["num_threads"] for library in libraries.info()), default=1)
+with threadpool_limits(3):  # The main thread controls the limit.
+    with one_blas_thread():
+        expect(1)
+    fit_concurrently()
+    expect(3)
+    late, thread = one_blas_thread(), ThreadPoolExecutor(1)
+    thread.submit(late.__enter__).result()
+thread.submit(late.__exit__, None, None, None).result()
+expect(default)
+
+fit_concurrently()  # No thread controls it.
+expect(default)
+with threadpool_limits(1, user_api="openmp"), one_blas_thread():
+    expect(1)
+expect(default)
+
+threadpool_limits(4)  # The user can still set it, and for good.
+fit_concurrently()
+expect(4)
 """
 
 
-def test_overlapping_calls_leave_the_real_blas_as_it_was():
+def test_concurrent_fits_leave_the_real_blas_as_the_user_set_it():
     env = os.environ | {"OPENBLAS_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}
     result = subprocess.run(
         [sys.executable, "-c", SCRIPT], capture_output=True, env=env

@@ -1,11 +1,14 @@
 import numpy as np
+import pandas as pd
 import polars as pl
+import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gsm._utils import frames
+from sklearn_gsm._utils.frames import Header
 from sklearn_gsm._utils.meta import fit_weighted, with_feature_names
 
 
@@ -23,3 +26,19 @@ def test_names_are_attached_with_polars_where_pandas_is_missing(monkeypatch):
     monkeypatch.setattr(frames, "find_spec", lambda name: None)
     frame = with_feature_names(scaler, np.array([[3.0]]))
     assert frame.equals(pl.DataFrame({"a": [3.0]}))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(np.eye(2), columns=["b", "a"]),
+        pd.DataFrame(np.eye(2), columns=[7, 3]),
+        pl.DataFrame(np.eye(2), ["b", "a"]),
+    ],
+    ids=["pandas", "numbered", "polars"],
+)
+def test_a_header_rebuilds_its_frame_from_a_copy_of_the_rows(frame):
+    rows = np.eye(2, order="F")
+    rebuilt = Header.of(frame).attach(rows)
+    rows[:] = 0
+    assert rebuilt.equals(frame)
