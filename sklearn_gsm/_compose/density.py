@@ -10,51 +10,45 @@ are then the same under every transformer, and so can't decide a comparison.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._stats.columns import Column, column_steps, describe_columns
+from .._stats.criteria import InformationCriteriaMixin
 from .._stats.spike import Spike, find_spike
 from .._utils.estimators import MeanScoreMixin, unfitted_on_error
 from .._utils.frames import Header
 from .._utils.lazy import per_row
 from .._utils.meta import check_density, fit_weighted, innermost, is_conditional
-from .._utils.partitions import on_sample, sum_and_count
-from .._utils.types import Array
+from .._utils.partitions import on_sample
+from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
-    check_unmasked,
+    check_n_samples,
+    check_observed,
     check_weights,
-    draw_seed,
+    validate_rows,
     weights_or_ones,
 )
-from .cells import Cells
-from .constants import ConstantColumns
-from .fitting import Table, fit_bijection, has_frozen_step, steps_of
-from .jacobians import AFFINE_STEPS, check_step
+from .fitting import Bijection, Columns, Fitter, check_step, steps_of, take
+from .maps import takes_missing
 from .parameters import count_density_parameters, count_step_parameters
-from .truncation import Pullback, Truncation, rows_of
+from .ties import Cells, Constants, is_constant
+from .truncation import TruncatedDensity, can_sample
 
 
 def _density_has(method: str) -> Callable[["TransformedDensity"], bool]:
     """Return the test by which ``available_if`` passes on a method of the density."""
-    return lambda model: hasattr(getattr(model, "density_", model.density), method)
-
-
-def _is_invertible(model: "TransformedDensity") -> bool:
-    """Tell whether every step has an inverse."""
-    return all(hasattr(s, "inverse_transform") for s in steps_of(model.transformer))
-
-
-def _can_sample(model: "TransformedDensity") -> bool:
-    return hasattr(model.density, "sample") and _is_invertible(model)
+    return lambda model: hasattr(
+        innermost(getattr(model, "density_", model.density)), method
+    )
 
 
 class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
@@ -76,10 +70,15 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
     has no density: it scores ``-inf``, and ``fit`` refuses it. If the transformer's
     range is bounded, as a Box-Cox transform's is, the density is truncated to it.
 
-    An inverse such as the exponential inflates a heavy tail into one with no moments,
-    whose samples are absurd. If ``fit`` finds that in a sample, it tapers the density:
-    beyond a quarter of a column's range from the training rows, the density is
-    multiplied by a weight that falls with the fourth power of the distance.
+    An inverse such as the exponential turns a heavy tail into one with no moments,
+    whose samples are absurd. So if the transformer isn't linear, and the model would
+    leave a column without a fourth moment, the density is tapered: beyond a quarter of
+    a column's range from the training rows, it is multiplied by a weight that falls
+    with the fourth power of the distance. A frozen density is never tapered.
+
+    A value may be missing if the density takes NaN, and so does each step that gets its
+    column. Scalers, ``PowerTransformer``, elementwise functions and
+    :class:`MonotoneCDFDensity` do. A row's score is then that of its observed values.
 
     Parameters
     ----------
@@ -87,18 +86,20 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         Pipelines and ColumnTransformers may be nested. A ColumnTransformer must use
         every column exactly once. Each step within them must be one of these:
 
-        - ``StandardScaler``, ``RobustScaler``, ``MinMaxScaler``, ``MaxAbsScaler``, or a
-          ``PCA`` that keeps every dimension.
+        - An invertible linear or affine step, such as one of scikit-learn's scalers, or
+          a ``PCA`` or a ``FastICA`` that keeps every dimension.
         - ``PowerTransformer``.
         - A ``FunctionTransformer`` of NumPy's ``log``, ``log2``, ``log10``, ``log1p``,
           ``exp``, ``expm1``, ``sqrt``, ``cbrt``, ``reciprocal``, ``arcsinh`` or
-          ``arctanh``, or of SciPy's ``logit``. Any other function must be elementwise
-          and come with its ``inverse_func``, and is differentiated numerically.
+          ``arctanh``, or of SciPy's ``logit``. Any other function must be linear, or be
+          elementwise and come with its ``inverse_func``. It is then differentiated
+          numerically.
         - A transformer with a method ``log_det_jacobian(X)``, such as
           :class:`MonotoneCDFDensity`, or a radial or generalized
           :class:`DivisiveNormalizer`.
     density : estimator
-        Any joint density with ``score_samples``.
+        Any joint density with ``score_samples``, or a search such as ``GridSearchCV``
+        over one.
 
     Attributes
     ----------
@@ -149,6 +150,9 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
     -6.0
     """
 
+    aic = available_if(_density_has("aic"))(InformationCriteriaMixin.aic)
+    bic = available_if(_density_has("aic"))(InformationCriteriaMixin.bic)
+
     def __init__(
         self, transformer: BaseEstimator | str, density: BaseEstimator
     ) -> None:
@@ -170,8 +174,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row. The density must accept weights, and each step that
-            accepts them gets them too. Any of them can decline the weights with
-            ``set_fit_request(sample_weight=False)``.
+            accepts them gets them too. A search fits and scores with them. Any part can
+            decline the weights with ``set_fit_request(sample_weight=False)``.
 
         Returns
         -------
@@ -185,37 +189,60 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
                 "density can't be conditional, because the Jacobian is that of whole "
                 "rows. Use conditional=False."
             )
-        steps = list(steps_of(self.transformer))
-        for step in steps:
+        for step in steps_of(self.transformer):
             check_step(step)
-        table, columns = self._set_aside_ties(X, sample_weight)
+        values = self._check_rows(X, reset=True)
+        weights = check_weights(sample_weight, len(values))
+        check_observed(self, values, weights)
+        self._header = Header.of(X)
 
-        self.transformer_ = clone(self.transformer, safe=False)
-        bijection, output = fit_bijection(self.transformer_, table)
-        self._cells = Cells.bent_by(bijection, table.values, columns)
+        counts = weights_or_ones(weights, len(values))
+        columns = describe_columns(values, counts)
+        self._column_steps = column_steps(columns)
+        self._spike = _find_spike(values, counts, columns)
+        if self._spike:
+            values, counts = self._spike.remove(values, counts)
+            weights = counts if is_weighted else None
+        self._varies = self._find_varying_columns(values[counts > 0])
+        self._constants = Constants(values[counts > 0], columns, self._varies)
+        self.constant_columns_ = self._constants.positions
+
+        rows, example = self._varying(values), X if self._header.library else values
+        bijection, output = self._fit_transformer(rows, weights, example)
+        self._cells = Cells(bijection, list(compress(columns, self._varies)))
         if self._cells.widths.any():
-            table = replace(table, values=self._cells.spread(table.values))
-            self.transformer_ = clone(self.transformer, safe=False)
-            bijection, output = fit_bijection(self.transformer_, table)
-        modelled = output.select(np.flatnonzero(output.varies))
-        rows = modelled.header.attach(modelled.values)
-        self.density_ = fit_weighted(clone(self.density), rows, table.weights)
-        self._pullback = Pullback(
-            bijection, self.density_, output.varies, modelled.header
-        )
-
-        self._truncation = Truncation()
-        is_affine = all(isinstance(step, AFFINE_STEPS) for step in steps)
-        if not is_affine and _is_invertible(self):
-            is_counted = weights_or_ones(table.weights, len(table.values)) > 0
-            self._truncation = Truncation.estimate(
-                self._pullback, table.values[is_counted]
-            )
-        self.tapered_ = self._truncation.taper is not None
-        self.mass_in_range_ = self._truncation.mass
-        if hasattr(self.density_, "aic"):
-            self.n_parameters_ = self._count_parameters(modelled)
+            rows = self._cells.spread(rows)
+            bijection, output = self._fit_transformer(rows, weights, example)
+        table = bijection.header.attach(output)
+        self.density_ = fit_weighted(clone(self.density), table, weights)
+        self._model = TruncatedDensity(bijection, self.density_, rows[counts > 0])
+        self.tapered_ = self._model.extent is not None
+        self.mass_in_range_ = self._model.mass
+        if hasattr(self, "aic"):
+            self.n_parameters_ = self._count_parameters(bijection, output)
         return self
+
+    @available_if(_density_has("predict"))
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Fit the model, and assign each row to its most probable component.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The index of the component.
+        """
+        return self.fit(X, sample_weight=sample_weight).predict(X)
 
     @per_row
     def score_samples(self, X: ArrayLike) -> Array:
@@ -233,8 +260,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             ``-inf`` outside the transformer's domain.
         """
         values = self._check_rows(X)
-        scores = self._cells.average(self._log_density, values)
-        scores += self._constants.log_density(values, self._column_steps)
+        scores = self._cells.average(self._model.log_density, self._varying(values))
+        scores += self._constants.log_density(values)
         if self._spike:
             return self._spike.mix_log_density(scores, values, self._column_steps)
         return scores
@@ -255,7 +282,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             The probabilities. A row outside the transformer's domain is no evidence for
             any component, so it gets the mixing weights.
         """
-        return self._predict("predict_proba", X, lambda weights: weights)
+        rows = self._varying(self._check_rows(X))
+        return self._model.call("predict_proba", rows, self._mixing_weights())[0]
 
     @available_if(_density_has("predict"))
     @per_row
@@ -273,7 +301,10 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             The index of the component. A row outside the transformer's domain gets the
             one with the largest weight.
         """
-        return self._predict("predict", X, np.argmax)
+        rows = self._varying(self._check_rows(X))
+        return self._model.call("predict", rows, int(self._mixing_weights().argmax()))[
+            0
+        ]
 
     @available_if(_density_has("tail_probability"))
     @per_row
@@ -303,147 +334,96 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         [at_spike] = self._p_values_without_spike(self._spike.location[None])
         return self._spike.mix_p_values(p, values, at_spike)
 
-    def _p_values_without_spike(self, values: Array) -> Array:
-        is_inside, rows, _ = self._pullback.forward(values)
-        p = np.zeros(len(values))
-        if is_inside.any():
-            p[is_inside] = self._truncation.calibrate(
-                self.density_.tail_probability(rows)
-            )
-        return np.minimum(p, self._constants.tail_probability(values))
-
-    @available_if(_density_has("aic"))
-    def aic(self, X: ArrayLike) -> float:
-        """Compute Akaike's information criterion, in the units of the input.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The training rows, before any transformation.
-
-        Returns
-        -------
-        float
-            ``-2 log L + 2 n_parameters_``. Lower is better.
-        """
-        total, _ = sum_and_count(self.score_samples, X)
-        return float(-2 * total + 2 * self.n_parameters_)
-
-    @available_if(_density_has("aic"))
-    def bic(self, X: ArrayLike) -> float:
-        """Compute the Bayesian information criterion, in the units of the input.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The training rows, before any transformation.
-
-        Returns
-        -------
-        float
-            ``-2 log L + log(n_samples) n_parameters_``. Lower is better.
-        """
-        total, count = sum_and_count(self.score_samples, X)
-        return float(-2 * total + np.log(count) * self.n_parameters_)
-
-    @available_if(_can_sample)
-    def sample(self, n_samples: int = 1, **options: object) -> Array:
+    @available_if(lambda model: can_sample(model.density, steps_of(model.transformer)))
+    def sample(
+        self, n_samples: int = 1, *, random_state: RandomStateLike = None
+    ) -> ArrayLike:
         """Draw rows from the density, and map them back through the steps.
 
-        This needs a density with ``sample``, and steps with ``inverse_transform``. A
-        draw that is outside the transformer's range, or that the taper rejects, is
-        replaced by a new one.
+        This needs a density with ``sample``. A step with ``log_det_jacobian`` needs
+        ``inverse_transform`` too. A draw that is outside the transformer's range, or
+        that the taper rejects, is replaced by a new one.
 
         Parameters
         ----------
         n_samples : int, default=1
             The number of rows.
-        **options : dict
-            Arguments for the density's ``sample``, such as ``random_state``.
+        random_state : int or RandomState, default=None
+            The seed. If None, the density's ``random_state`` is used.
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
-            The rows, in the units of the input.
+        ndarray or DataFrame of shape (n_samples, n_features)
+            The rows, in the units of the input, and as a DataFrame if ``fit`` got one.
         """
         check_is_fitted(self)
-        draws = rows_of(self.density_.sample(n_samples, **options))
-        rows = self._pullback.inverse(draws)
-        seed = options.get("random_state", getattr(self.density_, "random_state", None))
-        # What follows needs a new seed, or it would reuse the density's random numbers.
-        rng = np.random.RandomState(draw_seed(check_random_state(seed)))
-        self._truncation.redraw(rows, self._pullback, rng)
-        rows[:, self._constants.positions] = self._constants.values
-        return self._spike.mix_sample(rows, rng) if self._spike else rows
+        check_n_samples(n_samples, self.n_features_in_)
+        if random_state is None:
+            random_state = getattr(innermost(self.density_), "random_state", None)
+        rng = check_random_state(random_state)
+        rows = np.empty((n_samples, self.n_features_in_))
+        rows[:, self._varies] = self._model.sample(n_samples, rng)
+        rows[:, ~self._varies] = self._constants.values
+        if self._spike:
+            rows = self._spike.mix_sample(rows, rng)
+        return self._header.attach(rows)
 
-    def _log_density(self, values: Array) -> Array:
-        """Return the log-density without the spike and the constant columns."""
-        is_inside, rows, log_jacobian = self._pullback.forward(values)
-        scores = np.full(len(values), -np.inf)
-        if is_inside.any():
-            scores[is_inside] = self.density_.score_samples(rows) + log_jacobian
-        return scores + self._truncation.log_factor(values)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        parts = [*steps_of(self.transformer), innermost(self.density)]
+        tags.input_tags.allow_nan = all(map(takes_missing, parts))
+        return tags
 
     def _check_rows(self, X: ArrayLike, reset: bool = False) -> Array:
-        """Return the rows as a float64 array."""
+        """Return the rows as float64. Each part refuses NaN in its own columns."""
         if not reset:
             check_is_fitted(self)
-        check_unmasked(X, "X")
-        return validate_data(self, X, dtype=np.float64, reset=reset)
+        return np.asarray(validate_rows(self, X, reset, allow_nan=True), np.float64)
 
-    def _set_aside_ties(
-        self, X: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Table, list[Column]]:
-        """Find the spike and the constants; return the other rows, and all columns."""
-        values = self._check_rows(X, reset=True)
-        weights = check_weights(sample_weight, len(values))
-        counts = weights_or_ones(weights, len(values))
-        columns = describe_columns(values, counts)
-        self._column_steps = column_steps(columns)
-        self._spike = _find_spike(values, counts, columns)
-        if self._spike:
-            values, counts = self._spike.remove(values, counts)
+    def _varying(self, values: Array) -> Array:
+        return take(values, np.flatnonzero(self._varies))
 
-        # Whatever is frozen has been fitted to every column, and so needs them all.
-        self._constants = ConstantColumns.none()
-        is_frozen = isinstance(self.density, FrozenEstimator)
-        if not (is_frozen or has_frozen_step(self.transformer)):
-            self._constants = ConstantColumns.find(values, counts)
-        self.constant_columns_ = self._constants.positions
-        varies = ~np.isin(np.arange(self.n_features_in_), self.constant_columns_)
+    def _find_varying_columns(self, X: Array) -> Array:
+        """Mark the columns that the steps and the density are to be fitted to.
 
-        header = Header.of(X)
-        frame = X if header.library else header.attach(values[:1])
-        return Table(
-            values, None if weights is None else counts, varies, frame
-        ), columns
+        Whatever is frozen has been fitted to every column, and so needs them all.
+        """
+        steps, unfrozen = (list(steps_of(self.transformer, f)) for f in (True, False))
+        is_frozen = steps != unfrozen or isinstance(self.density, FrozenEstimator)
+        constant = is_constant(X)
+        return ~constant | is_frozen | constant.all()
 
-    def _count_parameters(self, table: Table) -> float:
+    def _fit_transformer(
+        self, rows: Array, weights: Array | None, example: ArrayLike
+    ) -> tuple[Bijection, Array]:
+        """Fit ``transformer_`` to the varying columns; return its map and output."""
+        self.transformer_ = clone(self.transformer, safe=False)
+        positions = np.where(self._varies, self._varies.cumsum() - 1, -1)
+        fitter = Fitter(rows, weights)
+        bijection = fitter.fit(self.transformer_, Columns(positions, example))
+        return bijection, take(fitter.rows, bijection.order)
+
+    def _count_parameters(self, bijection: Bijection, output: Array) -> float:
         """Add up the parameters. The spike has its weight, and a constant its value."""
-        steps = steps_of(self.transformer_, frozen=False)
-        in_steps = sum(count_step_parameters(step, self.density_) for step in steps)
+        unfrozen = list(steps_of(self.transformer_, frozen=False))
+        stages = [stage for stage in bijection.stages if stage.step in unfrozen]
+        in_steps = sum(count_step_parameters(stage, self.density_) for stage in stages)
         in_ties = bool(self._spike) + len(self.constant_columns_)
-        row = table.header.attach(table.values[:1])
+        row = bijection.header.attach(output[:1])
         return count_density_parameters(self.density_, row) + in_steps + in_ties
 
-    def _predict(
-        self, method: str, X: ArrayLike, from_weights: Callable[[Array], ArrayLike]
-    ) -> Array:
-        """Call the density's method, or outside the domain use its mixing weights."""
-        values = self._check_rows(X)
-        is_inside, rows, _ = self._pullback.forward(values)
-        if is_inside.all():
-            return getattr(self.density_, method)(rows)
-        result = np.array(
-            [from_weights(innermost(self.density_).weights_)] * len(values)
-        )
-        if is_inside.any():
-            result[is_inside] = getattr(self.density_, method)(rows)
-        return result
+    def _p_values_without_spike(self, values: Array) -> Array:
+        p_values = self._model.tail_probability(self._varying(values))
+        return np.minimum(p_values, self._constants.tail_probability(values))
+
+    def _mixing_weights(self) -> Array:
+        return innermost(self.density_).weights_
 
 
 def _find_spike(X: Array, weights: Array, columns: list[Column]) -> Spike | None:
-    """Find a row that is repeated very often, among the rows of positive weight."""
-    X, weights = X[weights > 0], weights[weights > 0]
+    """Find a row that is repeated very often, among the complete rows that count."""
+    counts = (weights > 0) & ~np.isnan(X).any(axis=1)
+    if not counts.any():
+        return None
     center, scale = np.array([(c.center, c.scale) for c in columns]).T
-    return find_spike(X, weights, center, scale, favor_center=False)
+    return find_spike(X[counts], weights[counts], center, scale, favor_center=False)

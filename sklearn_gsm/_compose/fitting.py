@@ -1,58 +1,189 @@
-"""Fitting a transformer step by step, and describing the result as a bijection.
+"""Fitting a transformer, and flattening it into a list of maps of columns.
 
-Pipelines and ColumnTransformers aren't left to fit themselves, because each step within
-them needs its weights, and must be spared the constant columns. Those columns keep
-their places in the table, so that later steps can still select columns by position.
+However its Pipelines and ColumnTransformers are nested, an invertible transformer does
+only two things. Its steps replace some columns with as many new ones, and its
+ColumnTransformers reorder the columns. So we keep the columns where they are, let each
+step overwrite its own, and apply the order once, at the end. For example::
+
+    ColumnTransformer([("log", log, [2])], remainder=make_pipeline(scaler, pca))
+
+becomes ``log`` of column 2, ``scaler`` of columns 0 and 1, ``pca`` of columns 0 and 1,
+and the order ``[2, 0, 1]``. The log-Jacobian is the sum of those of the three steps.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.frames import Header
-from .._utils.meta import fit_weighted, weight_parameters
+from .._utils.meta import fit_weighted
 from .._utils.types import Array
-from .bijections import Bijection, Block, Blockwise, Chain, forward_in_domain
-from .jacobians import bijection_of, refuse
+from .maps import Linear, Map, Scaling, map_of, refuse, takes_missing
 
 Transformer: TypeAlias = BaseEstimator | str | None
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Training rows on their way through the steps.
+class Stage(NamedTuple):
+    """A step, its map, and the positions of the columns that the map overwrites."""
 
-    ``varies`` marks the columns that aren't constant. ``frame`` has the same columns
-    in the form that scikit-learn would hand to the next step, with any names and types.
+    step: BaseEstimator
+    map: Map
+    columns: Array
+
+
+class Bijection(NamedTuple):
+    """A fitted transformer: its stages, and the order and the names of its output."""
+
+    stages: list[Stage]
+    order: Array
+    header: Header
+
+    def forward(self, X: Array) -> tuple[Array, Array]:
+        """Return the images, and log-Jacobians that are -inf outside the domain."""
+        Y, total, is_missing = X.copy(order="F"), np.zeros(len(X)), np.isnan(X)
+        for step, map, columns in self.stages:
+            if isinstance(map, Linear) or not takes_missing(step):
+                _check_complete(step, take(is_missing, columns))
+            with np.errstate(all="ignore"):
+                Y[:, _as_index(columns)], log_jacobian = map.forward(take(Y, columns))
+                total += log_jacobian
+        total[~np.isfinite(total)] = -np.inf
+        if not (is_valid := np.isfinite(Y) | is_missing).all():
+            total[~is_valid.all(axis=1)] = -np.inf
+        return take(Y, self.order), total
+
+    def inverse(self, Y: Array) -> Array:
+        """Map rows back. Values that come from outside the range aren't finite."""
+        X = take(Y, np.argsort(self.order)).copy(order="F")
+        for _, map, columns in reversed(self.stages):
+            with np.errstate(all="ignore"):
+                X[:, _as_index(columns)] = map.inverse(take(X, columns))
+        return X
+
+
+class Columns(NamedTuple):
+    """The columns that a part of the transformer receives or returns.
+
+    ``positions`` says where they are kept. A constant column is kept nowhere, and has
+    the position -1. It is listed all the same, because a ColumnTransformer may refer to
+    it. ``example`` is a table with the names and types that scikit-learn would pass on.
     """
 
-    values: Array
-    weights: Array | None
-    varies: Array
-    frame: ArrayLike
+    positions: Array
+    example: ArrayLike
 
-    def select(self, columns: Array) -> Self:
-        """Return the table of the columns at these positions."""
-        return replace(
-            self,
-            values=self.values[:, columns],
-            varies=self.varies[columns],
-            frame=_safe_indexing(self.frame, columns.tolist(), axis=1),
-        )
 
-    @property
-    def header(self) -> Header:
-        return Header.of(self.frame)
+class Fitter:
+    """Fits the steps in turn, to training rows that each of them then transforms.
+
+    A Pipeline or a ColumnTransformer isn't left to fit itself, because its steps would
+    then see the constant columns.
+    """
+
+    def __init__(self, X: Array, weights: Array | None) -> None:
+        self.rows, self.weights = X, weights
+        self.stages: list[Stage] = []
+
+    def fit(self, transformer: Transformer, columns: Columns) -> Bijection:
+        """Fit a transformer in place."""
+        with np.errstate(all="ignore"):
+            positions, example = self._fit_part(transformer, columns, is_frozen=False)
+        header = Header.of(example).select(positions >= 0)
+        return Bijection(self.stages, positions[positions >= 0], header)
+
+    def _fit_part(
+        self, part: Transformer, columns: Columns, is_frozen: bool
+    ) -> Columns:
+        if isinstance(part, FrozenEstimator):
+            return self._fit_part(part.estimator, columns, is_frozen=True)
+        if isinstance(part, ColumnTransformer):
+            return self._fit_column_transformer(part, columns, is_frozen)
+        if isinstance(part, Pipeline):
+            for _, step in part.steps:
+                columns = self._fit_part(step, columns, is_frozen)
+            return columns
+        if part in (None, "passthrough") or (columns.positions < 0).all():
+            return columns
+        return self._fit_step(part, columns, is_frozen)
+
+    def _fit_step(
+        self, step: BaseEstimator, columns: Columns, is_frozen: bool
+    ) -> Columns:
+        """Fit a single step to those of its columns that vary."""
+        varies, header = columns.positions >= 0, Header.of(columns.example)
+        positions, own_header = columns.positions[varies], header.select(varies)
+        X, weights = take(self.rows, positions), self.weights
+        if not takes_missing(step):
+            _check_complete(step, np.isnan(X))
+        if not is_frozen:
+            if isinstance(step, FunctionTransformer):  # Its own check refuses polars.
+                step.set_params(check_inverse=False)
+            if getattr(step, "n_components", None) == len(varies):
+                step.set_params(n_components=len(positions))
+            # A step that takes no weights can still leave out rows of weight zero.
+            is_kept: Array | slice = slice(None)
+            if weights is not None and not has_fit_parameter(step, "sample_weight"):
+                is_kept = weights > 0
+            fit_weighted(step, own_header.attach(X[is_kept]), weights)
+        example = step.transform(own_header.attach(X[:1]))
+        if (width := np.shape(example)[-1]) != len(positions):
+            change = f"keeps {width} of" if width < len(positions) else "adds to its"
+            refuse(step, f"it {change} {len(positions)} dimensions")
+        self._add(Stage(step, map_of(step, X, own_header), positions))
+        if not varies.all():
+            example = _with_constant_columns(Header.of(example), header, varies)
+        return Columns(columns.positions, example)
+
+    def _fit_column_transformer(
+        self, transformer: ColumnTransformer, columns: Columns, is_frozen: bool
+    ) -> Columns:
+        """Fit each part to its columns, and list those in their new order."""
+        example, first_row = columns.example, self.rows[:1, columns.positions]
+        if not is_frozen:
+            example = _choose_columns(transformer, example)
+        order: list[int] = []
+        for name, part, chosen in _parts(transformer, columns):
+            selected = _safe_indexing(columns.example, chosen.tolist(), axis=1)
+            inputs = Columns(columns.positions[chosen], selected)
+            outputs = self._fit_part(part, inputs, is_frozen).positions
+            if name in (factors := transformer.transformer_weights or {}):
+                if not factors[name]:
+                    refuse(transformer, f"its weight for {name!r} is zero")
+                varying = outputs[outputs >= 0]
+                scaling = Scaling(np.full(len(varying), factors[name]))
+                self._add(Stage(FunctionTransformer(), scaling, varying))
+            order.extend(outputs)
+        if min(order) >= 0:  # The parts can then name their own output.
+            example = transformer.transform(
+                Header.of(columns.example).attach(first_row)
+            )
+        return Columns(np.array(order), example)
+
+    def _add(self, stage: Stage) -> None:
+        """Apply a stage to the training rows, which must all be in its domain."""
+        everything = np.arange(self.rows.shape[1])
+        alone = Bijection([stage], everything, Header(None))
+        output, log_jacobian = alone.forward(self.rows)
+        if len(outside := self.rows[np.isinf(log_jacobian)]):
+            refuse(
+                stage.step,
+                f"{len(outside)} training rows, such as {outside[0, stage.columns]}, "
+                "are outside the domain where it is invertible with a finite "
+                "derivative. Apply it to other columns with a ColumnTransformer, or "
+                "use PowerTransformer()",
+            )
+        self.rows = output
+        self.stages.append(stage)
 
 
 def steps_of(transformer: Transformer, frozen: bool = True) -> Iterator[BaseEstimator]:
@@ -67,171 +198,99 @@ def steps_of(transformer: Transformer, frozen: bool = True) -> Iterator[BaseEsti
         parts = [transformer.estimator] if frozen else []
     else:
         parts = []
-        if transformer is not None and transformer != "passthrough":
+        if transformer not in (None, "passthrough"):
             yield transformer
     for part in parts:
         yield from steps_of(part, frozen)
 
 
-def has_frozen_step(transformer: Transformer) -> bool:
-    """Tell whether any step within a transformer is frozen."""
-    n_unfrozen = len(list(steps_of(transformer, frozen=False)))
-    return n_unfrozen < len(list(steps_of(transformer)))
+def check_step(step: BaseEstimator) -> None:
+    """Refuse a step whose parameters give its input no density, before any fit."""
+    if not hasattr(step, "transform"):
+        refuse(step, "it has no method transform")
+    if getattr(step, "clip", False) is True:
+        refuse(step, "clip=True maps many values to one")
+    if not hasattr(type(step), "log_det_jacobian"):
+        return
+    if getattr(step, "output_distribution", None) == "uniform":
+        reason = "a density of its output would put mass outside [0, 1]"
+        refuse(step, f"{reason}. Use output_distribution='normal'")
+    try:
+        step.log_det_jacobian  # noqa: B018
+    except AttributeError as error:  # available_if gives its reason as the cause.
+        refuse(step, str(error.__cause__ or error).rstrip("."))
 
 
-def fit_bijection(
-    transformer: Transformer, table: Table, is_frozen: bool = False
-) -> tuple[Bijection, Table]:
-    """Fit a transformer in place, and return its bijection and its output."""
-    if isinstance(transformer, FrozenEstimator):
-        return fit_bijection(transformer.estimator, table, is_frozen=True)
-    if isinstance(transformer, ColumnTransformer):
-        return _fit_columns(transformer, table, is_frozen)
-    if isinstance(transformer, Pipeline):
-        maps = []
-        for _, step in transformer.steps:
-            bijection, table = fit_bijection(step, table, is_frozen)
-            maps.append(bijection)
-        return Chain(maps), table
-    if transformer is None or transformer == "passthrough" or not table.varies.any():
-        return Chain(), table
-    if table.varies.all():
-        return _fit_step(transformer, table, is_frozen)
-    return _fit_step_to_varying_columns(transformer, table)
+def take(X: Array, columns: Array) -> Array:
+    """Return these columns, as a view if they are consecutive."""
+    return X[:, _as_index(columns)]
 
 
-def _fit_step(
-    step: BaseEstimator, table: Table, is_frozen: bool
-) -> tuple[Bijection, Table]:
-    """Fit a single step, and refuse it unless every row is in its domain."""
-    X, weights, header = table.values, table.weights, table.header
-    if isinstance(step, FunctionTransformer) and not is_frozen:
-        # Its own check refuses polars, and the check of the domain below is stricter.
-        step.set_params(check_inverse=False)
-    with np.errstate(all="ignore"):
-        if not is_frozen:
-            # A step that takes no weights can still leave out rows of weight zero.
-            rows = X if weights is None or weight_parameters(step) else X[weights > 0]
-            fit_weighted(step, header.attach(rows), weights)
-        bijection = bijection_of(step, X, header)
-        frame = step.transform(header.attach(X[:1]))
-    if np.shape(frame) != X[:1].shape:
-        refuse(step, "it changes the number of columns")
-    is_inside, output, _ = forward_in_domain(bijection, X)
-    if not is_inside.all():
-        refuse(
-            step,
-            f"{(~is_inside).sum()} training rows, such as {X[~is_inside][0]}, are "
-            "outside the domain where it is invertible with a finite derivative. Apply "
-            "it to other columns with a ColumnTransformer, or use PowerTransformer()",
+def _as_index(columns: Array) -> Array | slice:
+    is_consecutive = len(columns) and (np.diff(columns) == 1).all()
+    return slice(columns[0], columns[-1] + 1) if is_consecutive else columns
+
+
+def _check_complete(step: BaseEstimator, is_missing: Array) -> None:
+    if is_missing.any():
+        raise ValueError(
+            f"X has NaN or masked values in columns for which {step!r} takes no "
+            "missing values. Drop those rows, or use steps that map each column alone."
         )
-    return bijection, replace(table, values=output, frame=frame)
 
 
-def _fit_step_to_varying_columns(
-    step: BaseEstimator, table: Table
-) -> tuple[Bijection, Table]:
-    """Fit a single step, which the constant columns bypass."""
-    varying, constant = np.flatnonzero(table.varies), np.flatnonzero(~table.varies)
-    if isinstance(step, PCA) and step.n_components == len(table.varies):
-        step.set_params(n_components=len(varying))
-    bijection, output = _fit_step(step, table.select(varying), is_frozen=False)
-    blocks = [Block(bijection, varying, varying), Block(Chain(), constant, constant)]
-    values, header, names = table.values.copy(), output.header, table.header.names
-    values[:, varying] = output.values
-    if header.names is not None and names is not None:
-        names[varying] = header.names
-    elif header.names is not None:  # These are scikit-learn's names for an array.
-        names = np.array([f"x{j}" for j in range(len(table.varies))], object)
-    else:
-        names = None
-    frame = replace(header, names=names).attach(values[:1])
-    return Blockwise(blocks), replace(table, values=values, frame=frame)
+def _with_constant_columns(output: Header, given: Header, varies: Array) -> ArrayLike:
+    """Return an example of a step's output, with the constant columns put back in."""
+    if output.names is None:
+        return np.zeros((1, len(varies)))
+    # These are the names that scikit-learn gives to the columns of an array.
+    names = np.array([f"x{j}" for j in range(len(varies))], object)
+    if given.names is not None:
+        names[varies], names[~varies] = output.names, given.names[~varies]
+    return replace(output, names=names).attach(np.zeros((1, len(varies))))
 
 
-def _fit_columns(
-    transformer: ColumnTransformer, table: Table, is_frozen: bool
-) -> tuple[Bijection, Table]:
-    """Fit each part of a ColumnTransformer to its columns."""
-    frame = table.frame if is_frozen else _resolve_columns(transformer, table.frame)
-    selections = _selected_positions(transformer, table)
-    parts = [
-        (name, step, selections[name])
-        for name, step, _ in transformer.transformers_
-        if step != "drop" and len(selections[name])
-    ]
-    _check_each_column_is_used_once(transformer, [p[2] for p in parts], table)
-
-    blocks, values, varies = [], np.empty_like(table.values), table.varies.copy()
-    for name, step, inputs in parts:
-        factor = (transformer.transformer_weights or {}).get(name, 1.0)
-        if not factor:
-            refuse(transformer, f"its weight for {name!r} is zero")
-        bijection, output = fit_bijection(step, table.select(inputs), is_frozen)
-        outputs = np.arange(len(varies))[transformer.output_indices_[name]]
-        blocks.append(Block(bijection, inputs, outputs, factor))
-        values[:, outputs], varies[outputs] = factor * output.values, output.varies
-    if table.varies.all():  # The parts can then name their own output.
-        frame = transformer.transform(table.header.attach(table.values[:1]))
-    return Blockwise(blocks), Table(values, table.weights, varies, frame)
-
-
-def _resolve_columns(transformer: ColumnTransformer, frame: ArrayLike) -> ArrayLike:
+def _choose_columns(transformer: ColumnTransformer, example: ArrayLike) -> ArrayLike:
     """Have a ColumnTransformer choose its columns, but leave its parts unfitted.
 
-    It is fitted with every part replaced by "passthrough", and clones of the parts are
-    then put back. The result is the frame with its columns in their new order.
+    It is fitted with "passthrough" in place of each part, and then gets clones of the
+    parts back. The result is the example, with its columns in their new order.
     """
     given, remainder = transformer.transformers, transformer.remainder
-    steps = {name: step for name, step, _ in given} | {"remainder": remainder}
-    blank = {
-        name: s if isinstance(s, str) else "passthrough" for name, s in steps.items()
-    }
-    transformer.set_params(
-        transformers=[(name, blank[name], columns) for name, _, columns in given],
-        remainder=blank["remainder"],
-    )
-    output = transformer.fit_transform(frame)
+    parts = {name: part for name, part, _ in given} | {"remainder": remainder}
+    estimators = {name: p for name, p in parts.items() if not isinstance(p, str)}
+    transformer.set_params(**dict.fromkeys(estimators, "passthrough"))
+    output = transformer.fit_transform(example)
     transformer.set_params(transformers=given, remainder=remainder)
     transformer.transformers_ = [
-        (name, fitted if isinstance(steps[name], str) else clone(steps[name]), columns)
-        for name, fitted, columns in transformer.transformers_
+        (name, clone(estimators[name]) if name in estimators else fitted, chosen)
+        for name, fitted, chosen in transformer.transformers_
     ]
     return output
 
 
-def _selected_positions(
-    transformer: ColumnTransformer, table: Table
-) -> dict[str, Array]:
-    """Return the positions of the columns that each fitted part gets, by its name."""
-    everything = np.arange(len(table.varies))
-    row = table.header.attach(everything[None])
+def _parts(
+    transformer: ColumnTransformer, columns: Columns
+) -> list[tuple[str, Transformer, Array]]:
+    """List each part with its name, and with the indices of the columns that it gets.
 
-    def positions(columns: object) -> Array:
-        selected = _safe_indexing(row, columns, axis=1)
-        # Polars 1 can't convert a frame of no columns to an array.
-        return everything[:0] if 0 in selected.shape else np.ravel(selected).astype(int)
-
-    selections = {
-        name: positions(columns)
-        for name, _, columns in transformer.transformers_
-        if name != "remainder"
-    }
-    remainder = np.setdiff1d(everything, np.concatenate([[], *selections.values()]))
-    return selections | {"remainder": remainder}
-
-
-def _check_each_column_is_used_once(
-    transformer: ColumnTransformer, selections: list[Array], table: Table
-) -> None:
-    n_uses = np.zeros(len(table.varies), int)
-    for positions in selections:
-        np.add.at(n_uses, positions, 1)
-    names = table.header.names
-    labels = np.arange(len(n_uses)) if names is None else names
+    The parts must use every column exactly once.
+    """
+    header, indices = Header.of(columns.example), np.arange(len(columns.positions))
+    row, parts = header.attach(indices[None]), []
+    n_uses, is_remainder = np.zeros_like(indices), np.ones(len(indices), bool)
+    for name, part, selection in transformer.transformers_:
+        chosen = np.flatnonzero(is_remainder) if name == "remainder" else selection
+        if 0 not in np.shape(selected := _safe_indexing(row, chosen, axis=1)):
+            chosen = np.ravel(selected).astype(int)
+            is_remainder[chosen] = False
+            np.add.at(n_uses, chosen, part != "drop")
+            parts.append((name, part, chosen))
+    labels = indices if header.names is None else header.names
     if dropped := labels[n_uses == 0].tolist():
         advice = "Use remainder='passthrough', or drop them from X"
         refuse(transformer, f"it drops the columns {dropped}. {advice}")
     if repeated := labels[n_uses > 1].tolist():
         advice = "Give each column to one transformer, which may be a Pipeline"
         refuse(transformer, f"it repeats the columns {repeated}. {advice}")
+    return [entry for entry in parts if entry[1] != "drop"]

@@ -1,28 +1,34 @@
-"""The density of the transformed rows, confined to the transformer's range.
+"""The density of the transformed rows, as a proper distribution of the input.
 
 A Box-Cox transform with a positive exponent has a least output, and so does a square
 root. A density that is fitted to that output puts some mass beyond the bound, where no
 row can go. Sampling rejects the draws that land there, and the density is divided by
-the mass that remains, so that scores and samples describe the same distribution. A
-taper is applied in the same way: it is the probability that a draw is accepted.
+the mass that remains, so that scores and samples describe the same distribution.
+
+The exponential of a Student variable has no moments, however many degrees of freedom
+it has. A heavy-tailed density behind a logarithm therefore gives draws such as 1e50,
+although it fits the transformed rows well. So does any density that reaches the pole in
+the inverse of a negative power. The data are no evidence for such tails. So if a
+column would have no fourth moment, the density is tapered: a draw beyond the data is
+accepted with a probability that falls as the fourth power of its distance.
 """
 
 import copy
 import inspect
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterable
+from math import ceil
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from .._utils.frames import Header
 from .._utils.meta import innermost
+from .._utils.parallel import fill_blocks
 from .._utils.types import Array
 from .._utils.validation import draw_seed
-from .bijections import Bijection, forward_in_domain, is_finite_row
-from .taper import Extent, needs_taper
+from .fitting import Bijection
+from .maps import Linear, Scaling
 
 # These many draws give a lost mass of 5% with a standard error of 0.001.
 _N_DRAWS = 50_000
@@ -31,134 +37,156 @@ _N_DRAWS = 50_000
 _NEGLIGIBLE_MASS = 1e-3
 # With less mass than this in the range, the density can't be one of the steps' output.
 _LEAST_MASS = 0.01
-# Each round of rejection sampling draws at least this many rows, so that a round fails
-# to accept any only if the range has far less than the least mass.
-_LEAST_DRAWS = 5000
 # The p-values of the accepted draws are summarized by their quantiles at these levels.
 _LEVELS = np.linspace(0, 1, 501)
+# The taper is 1 up to this fraction of a column's range beyond its ends, which new rows
+# seldom pass. It then falls with this power of the distance.
+_MARGIN, _POWER = 0.25, 4
+# A tail is measured this many ranges from the data, and at the square of that.
+_FAR = 1e10
 
 
-@dataclass(frozen=True, eq=False)
-class Pullback:
-    """A bijection and a fitted density of its output, which give a law of its input.
+def can_sample(density: BaseEstimator, steps: Iterable[BaseEstimator]) -> bool:
+    """Tell whether the density can draw rows, and the steps can map them back."""
+    return hasattr(innermost(density), "sample") and all(
+        hasattr(step, "inverse_transform") or not hasattr(step, "log_det_jacobian")
+        for step in steps
+    )
 
-    The density models the output's columns that ``varies`` marks, under ``header``.
+
+class TruncatedDensity:
+    """A bijection and a fitted density of its output, truncated and perhaps tapered.
+
+    ``X`` has the training rows. ``extent`` has their least and greatest values if the
+    density is tapered, and is otherwise None. ``mass`` is the share of draws that are
+    accepted, which is estimated with a fixed seed.
     """
 
-    bijection: Bijection
-    density: BaseEstimator
-    varies: Array
-    header: Header
-
-    def forward(self, X: Array) -> tuple[Array, ArrayLike, Array]:
-        """Mark the rows in the domain; give their images and log-Jacobians."""
-        is_inside, Y, log_jacobian = forward_in_domain(self.bijection, X)
-        modelled = Y if self.varies.all() else Y[:, self.varies]
-        return is_inside, self.header.attach(modelled), log_jacobian
-
-    def inverse(self, draws: Array) -> Array:
-        """Map the density's draws back. Those outside the range aren't finite."""
-        Y = np.zeros((len(draws), len(self.varies)))
-        Y[:, self.varies] = draws
-        with np.errstate(all="ignore"):
-            return np.array(self.bijection.inverse(Y))
-
-    def draw(self, n_samples: int, rng: np.random.RandomState) -> Array:
-        """Draw from the density in random order, with new random numbers each time.
-
-        scikit-learn's mixtures take their seed from an attribute, and sort their draws.
-        """
-        density, seed = innermost(self.density), draw_seed(rng)
-        if "random_state" in inspect.signature(density.sample).parameters:
-            draws = density.sample(n_samples, random_state=seed)
-        else:
-            density = copy.copy(density)
-            density.random_state = seed
-            draws = density.sample(n_samples)
-        return rng.permutation(rows_of(draws))
-
-
-@dataclass(frozen=True, eq=False)
-class Truncation:
-    """The mass that is accepted, and the law of the density's p-values within it.
-
-    ``taper`` is the extent of the training rows if the density is tapered beyond them.
-    """
-
-    mass: float = 1.0
-    taper: Extent | None = None
-    p_value_quantiles: Array | None = None
-
-    @classmethod
-    def estimate(cls, pullback: Pullback, X: Array) -> Self:
-        """Estimate it by Monte Carlo with a fixed seed, if the density can sample.
-
-        ``X`` has the training rows. A frozen density is taken as it is, with no taper.
-        """
+    def __init__(self, bijection: Bijection, density: BaseEstimator, X: Array) -> None:
+        self.bijection, self.density, self.mass = bijection, density, 1.0
+        self.extent: Array | None = None
+        self.p_value_quantiles = _LEVELS
+        if all(isinstance(stage.map, Scaling | Linear) for stage in bijection.stages):
+            return
+        if not can_sample(density, [stage.step for stage in bijection.stages]):
+            return
         rng = np.random.RandomState(0)
-        if not hasattr(innermost(pullback.density), "sample"):
-            return cls()
         try:
-            draws = pullback.draw(_N_DRAWS, rng)
+            draws = self._draw(_N_DRAWS, rng)
         except NotImplementedError:  # KernelDensity can sample only some kernels.
-            return cls()
-        rows, extent = pullback.inverse(draws), Extent.of(X)
-        output_extent = Extent.of(np.asarray(pullback.forward(X)[1]))
-        is_fitted_here = not isinstance(pullback.density, FrozenEstimator)
-        is_tapered = is_fitted_here and needs_taper(rows, extent, draws, output_extent)
-        result = cls(taper=extent if is_tapered else None)
-
-        is_accepted = result._accepts(rows, rng)
-        mass = float(is_accepted.mean())
-        _check_mass(mass)
+            return
+        if not isinstance(density, FrozenEstimator) and self._has_heavy_tail(X):
+            self.extent = np.array([np.nanmin(X, axis=0), np.nanmax(X, axis=0)])
+        is_rejected = self._rejects(bijection.inverse(draws), rng)
+        is_accepted = ~is_rejected.any(axis=1)
+        if (mass := float(is_accepted.mean())) < _LEAST_MASS:
+            raise ValueError(
+                f"Only {mass:.2%} of the density's mass is within the range of the "
+                "transformer. Use a density that is fitted to the transformer's output."
+            )
         if mass > 1 - _NEGLIGIBLE_MASS:
-            return result
-        if not hasattr(pullback.density, "tail_probability"):
-            return replace(result, mass=mass)
-        accepted = pullback.header.attach(draws[is_accepted])
-        p_values = pullback.density.tail_probability(accepted)
-        quantiles = np.r_[0, np.quantile(p_values, _LEVELS[1:-1]), 1]
-        return replace(result, mass=mass, p_value_quantiles=quantiles)
+            return
+        self.mass = mass
+        self.rejections = np.unique(
+            is_rejected[~is_accepted], axis=0, return_counts=True
+        )
+        if hasattr(innermost(density), "tail_probability"):
+            accepted = bijection.header.attach(draws[is_accepted])
+            p_values = innermost(density).tail_probability(accepted)
+            self.p_value_quantiles = np.r_[0, np.quantile(p_values, _LEVELS[1:-1]), 1]
 
-    def log_factor(self, X: Array) -> Array | float:
-        """Return what the taper and the normalization add to each row's log-density."""
-        return (self.taper.log_taper(X) if self.taper else 0) - np.log(self.mass)
+    def call(
+        self, method: str, X: Array, outside: Array | float
+    ) -> tuple[Array, Array]:
+        """Call the density's method on the rows' images; return the log-Jacobians too.
 
-    def redraw(self, X: Array, pullback: Pullback, rng: np.random.RandomState) -> None:
-        """Replace the draws that are rejected with accepted ones, in place."""
-        rejected = np.flatnonzero(~self._accepts(X, rng))
-        while len(rejected):
-            n_draws = max(2 * len(rejected), _LEAST_DRAWS)
-            new = pullback.inverse(pullback.draw(n_draws, rng))
-            is_accepted = self._accepts(new, rng)
-            _check_mass(is_accepted.mean())
-            accepted = new[is_accepted][: len(rejected)]
-            X[rejected[: len(accepted)]] = accepted
-            rejected = rejected[len(accepted) :]
+        A row that is outside the domain gets the result ``outside``.
+        """
+        Y, log_jacobian = self.bijection.forward(X)
+        function = getattr(innermost(self.density), method)
+        if (is_inside := np.isfinite(log_jacobian)).all():
+            return function(self.bijection.header.attach(Y)), log_jacobian
+        result = np.full((len(X), *np.shape(outside)), outside)
+        if is_inside.any():
+            result[is_inside] = function(self.bijection.header.attach(Y[is_inside]))
+        return result, log_jacobian
 
-    def _accepts(self, X: Array, rng: np.random.RandomState) -> Array:
-        """Accept the draws within the range, each with the probability of its taper."""
-        is_accepted = is_finite_row(X)
-        if self.taper:
-            weights = np.exp(self.taper.log_taper(X[is_accepted]))
-            is_accepted[is_accepted.copy()] = rng.random_sample(len(weights)) < weights
-        return is_accepted
+    def log_density(self, X: Array) -> Array:
+        """Return the log-density of each row's observed values."""
+        scores, log_jacobian = self.call("score_samples", X, -np.inf)
+        scores = scores + log_jacobian
+        if self.extent is not None:
+            scores += self._log_taper(X).sum(axis=1)
+        if self.mass < 1:
+            scores -= np.log(fill_blocks(np.empty(len(X)), self._observed_mass, X))
+        return scores
 
-    def calibrate(self, p_values: Array) -> Array:
-        """Make the density's p-values uniform on the draws that are accepted."""
-        if self.p_value_quantiles is None:
-            return p_values
+    def tail_probability(self, X: Array) -> Array:
+        """Return the density's p-values, made uniform on the accepted draws."""
+        p_values, _ = self.call("tail_probability", X, 0.0)
         return np.interp(p_values, self.p_value_quantiles, _LEVELS)
 
+    def sample(self, n_samples: int, rng: np.random.RandomState) -> Array:
+        """Draw rows until so many have been accepted."""
+        parts, n_needed = [], n_samples
+        while n_needed:
+            X = self.bijection.inverse(self._draw(ceil(n_needed / self.mass), rng))
+            parts.append(X[~self._rejects(X, rng).any(axis=1)][:n_needed])
+            n_needed -= len(parts[-1])
+        return np.concatenate(parts)
 
-def rows_of(draws: ArrayLike | tuple[Array, Array]) -> Array:
-    """Return a sample's rows, without the labels that scikit-learn's mixtures add."""
-    return np.asarray(draws[0] if isinstance(draws, tuple) else draws)
-
-
-def _check_mass(mass: float) -> None:
-    if mass < _LEAST_MASS:
-        raise ValueError(
-            f"Only {mass:.2%} of the density's mass is within the range of the "
-            "transformer. Use a density that is fitted to the transformer's output."
+    def _draw(self, n_samples: int, rng: np.random.RandomState) -> Array:
+        """Draw transformed rows, with new random numbers each time."""
+        density, seed = innermost(self.density), draw_seed(rng)
+        if "random_state" in inspect.signature(density.sample).parameters:
+            return np.asarray(density.sample(n_samples, random_state=seed), np.float64)
+        # scikit-learn's mixtures have their seed as an attribute, sort their draws by
+        # component, and return the components too.
+        density = copy.copy(density)
+        density.random_state = seed
+        draws = density.sample(n_samples)
+        return rng.permutation(
+            np.asarray(draws[0] if isinstance(draws, tuple) else draws)
         )
+
+    def _rejects(self, X: Array, rng: np.random.RandomState) -> Array:
+        """Mark the drawn values that the range or the taper rejects."""
+        if self.extent is None:
+            return ~np.isfinite(X)
+        return np.isnan(X) | (rng.random_sample(X.shape) >= np.exp(self._log_taper(X)))
+
+    def _log_taper(self, X: Array) -> Array:
+        """Return the log of the probability that each value is accepted."""
+        low, high = cast(Array, self.extent)
+        margins = _MARGIN * np.where(high > low, high - low, np.nan)
+        with np.errstate(over="ignore"):
+            return -_POWER * np.log(np.fmax(np.maximum(X - high, low - X) / margins, 1))
+
+    def _observed_mass(self, X: Array) -> Array:
+        """Return the share of draws that each row's observed columns accept."""
+        masses, is_observed = np.full(len(X), self.mass), ~np.isnan(X)
+        if not is_observed.all():
+            columns, counts = self.rejections
+            is_hit = is_observed.astype(np.float32) @ columns.T > 0
+            masses = 1 - is_hit @ counts / _N_DRAWS
+        return masses
+
+    def _has_heavy_tail(self, X: Array) -> bool:
+        """Tell whether some column's tail probability falls no faster than the taper.
+
+        Each column in turn is moved far from its median, up and down. If such a row has
+        an image at the distance ``r`` from that of the median, where the density is
+        ``q``, then the mass beyond it is about proportional to ``q * r**d``.
+        """
+        center, d = np.nanmedian(X, axis=0), X.shape[1]
+        moves = np.diag(np.nanmax(X, axis=0) - np.nanmin(X, axis=0))
+        log_tails = []
+        with np.errstate(all="ignore"):
+            for distance in (_FAR, _FAR**2):
+                rows = center + distance * np.r_[moves, -moves]
+                images = self.bijection.forward(np.r_[[center], rows])[0]
+                radii = np.linalg.norm(images[1:] - images[0], axis=1)
+                log_q, _ = self.call("score_samples", rows, np.nan)
+                log_tails.append(log_q + d * np.log(radii))
+            tail_indices = (log_tails[0] - log_tails[1]) / np.log(_FAR)
+        return bool((tail_indices <= _POWER).any())

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
 
 from sklearn_gsm import GSMDensity, TransformedDensity
-from sklearn_gsm._compose.elementwise import _KNOWN_FUNCTIONS
+from sklearn_gsm._compose.maps import _KNOWN_FUNCTIONS
 
 GAUSSIAN = GaussianMixture(reg_covar=0, random_state=0)
 POWERS = [
@@ -172,7 +172,7 @@ def test_a_spike_may_lie_outside_the_domain(amounts):
         (FunctionTransformer(np.log), "outside the domain"),
         (FunctionTransformer(np.abs), "inverse_func"),
         (FunctionTransformer(np.abs, np.abs, check_inverse=False), "outside the"),
-        (FunctionTransformer(np.fliplr, np.fliplr), "each value on its own"),
+        (FunctionTransformer(np.sort, np.sort), "each value on its own"),
         (FunctionTransformer(np.flipud, np.flipud), "each value on its own"),
     ],
 )

@@ -13,6 +13,7 @@ from sklearn.compose import make_column_transformer as by_columns
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -43,7 +44,7 @@ def assert_last_column_is_lognormal(model, rows, X):
     Y = np.c_[X[:, :2], np.log(X[:, 2])]
     normal = stats.multivariate_normal(Y.mean(axis=0), np.cov(Y.T, bias=True))
     assert_allclose(model.score_samples(rows), normal.logpdf(Y) - Y[:, 2])
-    sample = model.sample(20_000)
+    sample = np.array(model.sample(20_000))
     sample[:, 2] = np.log(sample[:, 2])
     assert_allclose(sample.mean(axis=0), normal.mean, rtol=0.02)
     assert_allclose(np.cov(sample.T), normal.cov, atol=0.08)
@@ -108,7 +109,8 @@ def test_names_reach_the_steps_and_the_density(amounts, library):
     plain = TransformedDensity("passthrough", GAUSSIAN).fit(frame)
     assert_array_equal(scaled.transformer_.feature_names_in_, list("abc"))
     assert_array_equal(plain.density_.feature_names_in_, list("abc"))
-    assert isinstance(scaled.sample(), np.ndarray)
+    assert isinstance(scaled.sample(), library.DataFrame)
+    assert list(scaled.sample().columns) == list("abc")
     with pytest.raises(ValueError, match="same order"):
         scaled.score_samples(frame[["c", "b", "a"]])
 
@@ -146,6 +148,23 @@ def test_a_step_or_the_density_can_decline_the_weights(amounts, rng, routing):
     assert declining.mean_ == pytest.approx(amounts[:, 0].mean())
     assert accepting.mean_ == pytest.approx(np.average(amounts[:, 1], weights=weights))
     assert model.density_.location_[2] == pytest.approx(amounts[:, 2].mean())
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_an_inner_search_fits_and_scores_with_the_weights(amounts, routing):
+    logs, folds = np.log(amounts), KFold(2)
+    weights = 1 + 5 * (logs[:, 0] > 0)
+    search = GridSearchCV(GSMDensity(), {"prior": ["gaussian"]}, cv=folds)
+    with config_context(enable_metadata_routing=routing):
+        model = TransformedDensity(LOG, search).fit(amounts, sample_weight=weights)
+    scores = []
+    for train, test in folds.split(logs):
+        rows = logs[train].repeat(weights[train], axis=0)
+        normal = stats.multivariate_normal(rows.mean(axis=0), np.cov(rows.T, bias=True))
+        scores.append(np.average(normal.logpdf(logs[test]), weights=weights[test]))
+    assert model.density_.best_score_ == pytest.approx(np.mean(scores), abs=1e-4)
+    sample = np.log(model.sample(20_000, random_state=0))
+    assert_allclose(sample.mean(axis=0), np.average(logs, 0, weights), atol=0.02)
 
 
 def test_a_step_without_weights_ignores_rows_of_weight_zero(amounts):

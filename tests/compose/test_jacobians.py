@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.decomposition import PCA
+from scipy import stats
+from sklearn.decomposition import PCA, FastICA, TruncatedSVD
 from sklearn.frozen import FrozenEstimator
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     QuantileTransformer,
@@ -32,6 +34,10 @@ AFFINE = [
     MaxAbsScaler(),
     PCA(),
     PCA(whiten=True),
+    FastICA(random_state=0),
+    TruncatedSVD(2),
+    FunctionTransformer(np.fliplr),
+    FunctionTransformer(lambda X: X @ [[2, 1], [0, -3]] + 7),
     make_pipeline(StandardScaler(copy=False), "passthrough", make_pipeline(PCA())),
 ]
 
@@ -59,6 +65,12 @@ def test_a_search_over_affine_maps_gives_equal_scores(X):
         ),
         (MonotoneCDFDensity(output_distribution="uniform"), GSMDensity(), "outside"),
         (MinMaxScaler(clip=True), GSMDensity(), "clip"),
+        (FunctionTransformer(lambda X: X @ np.ones((2, 2))), GSMDensity(), "singular"),
+        (
+            FunctionTransformer(lambda X: X.clip(-1e3, None)),
+            GSMDensity(),
+            "inverse_func",
+        ),
         (PCA(1), GSMDensity(), "keeps 1 of 2"),
         (StandardScaler(), GSMDensity(conditional=True), "conditional"),
         (StandardScaler(), make_pipeline(PCA(), GSMDensity()), "no Jacobian"),
@@ -69,6 +81,16 @@ def test_what_has_no_density_is_refused_with_the_reason(
 ):
     with pytest.raises(ValueError, match=reason):
         TransformedDensity(transformer, density).fit(X)
+
+
+def test_independent_components_find_the_density_of_mixed_sources(rng):
+    mixing, sources = np.array([[2, 1], [-1, 3e3]]), rng.laplace(size=(5000, 2))
+    X = sources @ mixing + 1e6
+    model = TransformedDensity(FastICA(random_state=0), MonotoneCDFDensity()).fit(X)
+    truth = stats.laplace.logpdf(sources).sum(axis=1) - np.log(np.linalg.det(mixing))
+    assert model.score(X) == pytest.approx(truth.mean(), abs=0.01)
+    drawn = (model.sample(3000, random_state=0) - 1e6) @ np.linalg.inv(mixing)
+    assert stats.kstest(drawn.ravel(), "laplace").statistic < 0.025
 
 
 def test_whitening_a_repeated_column_is_refused(X):

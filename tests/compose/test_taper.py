@@ -55,3 +55,14 @@ def test_a_heavy_tail_that_is_not_inflated_is_kept(rng, step):
     model = TransformedDensity(step, GSMDensity("student")).fit(X)
     expected = GSMDensity("student").fit(X).score(far)
     assert model.score(far) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("df", "is_tapered"), [(2, True), (12, False)])
+def test_the_tail_of_the_model_decides_the_taper(df, is_tapered):
+    """The square of a Student variable has half its degrees of freedom as its index."""
+    roots = 10 + stats.t(df).ppf(np.linspace(0, 1, 3001)[1:-1, None])
+    step = FunctionTransformer(
+        lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda y: np.sign(y) * y**2
+    )
+    model = TransformedDensity(step, GSMDensity("student"))
+    assert model.fit(np.sign(roots) * roots**2).tapered_ == is_tapered
