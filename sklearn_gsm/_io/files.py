@@ -5,28 +5,28 @@ rescaled, and no rotation tag is applied. A file that can't be read so is an err
 format is told by the file's contents, and each goes to a reader that is exact for it:
 
 - TIFF goes to tifffile, in ``tiff``.
-- FITS goes to Astropy and Netpbm to netpbmfile, in ``unscaled``.
+- FITS goes to Astropy, Netpbm to netpbmfile, DICOM to pydicom and ``.npz`` to NumPy,
+  all in ``unscaled``.
 - The other formats that Pillow knows go to ``pillow``.
-- imageio reads the rest, such as DICOM and NumPy's ``.npz``.
 
-All but Pillow belong to the extra ``formats``, and are imported when a file needs them.
+The extra ``formats`` has the libraries besides Pillow and NumPy. Each is imported when
+a file needs it.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from .._utils.memory import fits_in_memory
-from .._utils.types import Array, ImageLike
+from .._utils.types import ImageLike
 from .frames import Contents, Frame
 from .pillow import count_frames, open_with_pillow, to_frame
-from .unscaled import open_fits, open_netpbm
+from .unscaled import open_dicom, open_fits, open_netpbm, open_npz
 
 # Pillow can cut or rescale the values of these formats when it loads them.
 _DEEP_FORMATS = {"AVIF", "FITS", "JPEG2000", "PNG", "PPM", "SGI", "TIFF"}
@@ -100,44 +100,18 @@ def file_format(file: IO[bytes]) -> str | None:
 def _read_header(file: IO[bytes]) -> Contents:
     """Hand a file to the reader of its format."""
     name = file_format(file)
-    if name is None:
-        return _open_with_imageio(Path(file.name))
-    if name == "DICOM":
-        return _open_dicom(Path(file.name))
     file.seek(0)
     if name == "TIFF":
         from .tiff import open_tiff
 
         return open_tiff(file)
-    readers = {"FITS": open_fits, "NETPBM": open_netpbm}
+    readers = {
+        "DICOM": open_dicom,
+        "FITS": open_fits,
+        "NETPBM": open_netpbm,
+        None: open_npz,
+    }
     return readers.get(name, open_with_pillow)(file)
-
-
-def _open_with_imageio(path: Path) -> Contents:
-    """Read a format that Pillow lacks. imageio never takes a Path for a URL."""
-    if path.suffix.lower() in Image.registered_extensions():
-        raise ValueError(f"It is damaged, or is an unsupported kind of {path.suffix}.")
-    import imageio
-
-    return _from_arrays(imageio.v3.imiter(path))
-
-
-def _open_dicom(path: Path) -> Contents:
-    """Read the grey slices of one DICOM file. imageio would scramble colour."""
-    import imageio
-
-    # In any mode but "i", it would gather slices from the whole folder.
-    with imageio.v2.get_reader(path, mode="i") as reader:
-        if reader.get_meta_data(0)["SamplesPerPixel"] > 1:
-            raise ValueError(
-                "It is DICOM in colour. Pass the array that pydicom reads."
-            )
-        return _from_arrays(reader.iter_data())
-
-
-def _from_arrays(arrays: Iterable[Array]) -> Contents:
-    """Describe frames that came without a word on their channels."""
-    return Contents.from_frames([Frame.from_array(np.asarray(x)) for x in arrays])
 
 
 @contextmanager

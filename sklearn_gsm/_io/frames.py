@@ -5,7 +5,8 @@ nothing, so its last channel is alpha only if it is constant, as an opaque pictu
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -95,6 +96,12 @@ class Contents(NamedTuple):
             raise ValueError("It holds no image.")
         values = frames[0].values
         return cls(len(frames), values.shape, values.dtype, frames[0].alpha, frames)
+
+    @classmethod
+    def from_stream(cls, frames: Iterator[Frame], n_frames: int) -> Self:
+        """Describe frames that are decoded on demand, by decoding the first."""
+        first = cls.from_frames(list(islice(frames, 1)))
+        return first._replace(n_frames=n_frames, frames=chain(first.frames, frames))
 
 
 def map_series(

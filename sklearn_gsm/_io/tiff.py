@@ -12,7 +12,6 @@ mask, or by full transparency in a GeoTIFF file.
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from itertools import pairwise
 from math import prod
 from typing import IO
 from xml.etree import ElementTree
@@ -66,14 +65,9 @@ def open_tiff(file: IO[bytes]) -> Contents:
         raise ValueError("It holds no image.")
 
     def frames() -> Iterator[Frame]:
-        pages = [page.aspage() for page in runs[0].keyframe.parent.pages]
-        # GDAL puts a page's mask after it, or after its reduced copies.
-        full_size = [x for x in pages if not x.is_reduced]
-        following = {x.index: y for x, y in pairwise(full_size)}
         places = _places(runs)
         for run, part in zip(runs, parts, strict=True):
-            page, after = run.keyframe, following.get(run.keyframe.index)
-            is_valid = after.asarray() if after is not None and after.is_mask else None
+            page, is_valid = run.keyframe, _mask_of(run.keyframe)
             period, is_grey = _mosaic_period(page), page.photometric in _GREY
             for frame in part.frames:
                 has_bands = is_grey and len(frame.planes) > 1
@@ -104,6 +98,15 @@ def no_data_value(page: TiffPage) -> float | None:
     text = page.tags.valueof("GDAL_NODATA", "").replace(",", ".")
     is_indexed = page.photometric == PHOTOMETRIC.PALETTE
     return float(text) if text and not is_indexed else None
+
+
+def _mask_of(page: TiffPage) -> Array | None:
+    """Return a page's mask, which GDAL puts after it, or after its reduced copies."""
+    pages = page.parent.pages
+    for index in range(page.index + 1, len(pages)):
+        if not (following := pages.get(index, cache=True)).is_reduced:
+            return following.asarray() if following.is_mask else None
+    return None
 
 
 def _mask_no_data(frame: Frame, page: TiffPage, is_valid: Array | None) -> Array:
@@ -196,16 +199,15 @@ def _runs_in_order(tiff: TiffFile) -> list[TiffPageSeries]:
     OME-TIFF. tifffile also stops quietly where a file was cut short, so the last page
     must point to no other.
     """
-    pages = list(tiff.pages)
+    n_pages = len(tiff.pages)
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     pointer = tiff.filehandle.read(tiff.tiff.offsetsize)
-    if pages and (any(pointer) or not pointer):
-        raise ValueError(f"It is cut short or damaged after page {len(pages)}.")
+    if n_pages and (any(pointer) or not pointer):
+        raise ValueError(f"It is cut short or damaged after page {n_pages}.")
     is_plain = all(series.kind in ("generic", "uniform") for series in tiff.series)
     if is_plain or tiff.pages.first.is_ome:
-        return [
-            TiffPageSeries([x.aspage()], parent=tiff, kind="generic") for x in pages
-        ]
+        pages = [tiff.pages.get(index, cache=True) for index in range(n_pages)]
+        return [TiffPageSeries([page], parent=tiff, kind="generic") for page in pages]
     levels = [level for series in tiff.series for level in series.levels]
     return [level for level in levels if not level.keyframe.is_subifd]
 

@@ -1,9 +1,10 @@
-"""FITS and Netpbm, which Pillow recognizes but would rescale or wrap around."""
+"""FITS and Netpbm, whose values Pillow would alter, and DICOM and ``.npz`` files."""
 
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import chain, count
 from math import isqrt, prod
 from typing import IO, TYPE_CHECKING
+from zipfile import is_zipfile
 
 import numpy as np
 
@@ -28,6 +29,28 @@ def open_netpbm(file: IO[bytes]) -> Contents:
     return Contents.from_frames([Frame(values.astype(values.dtype.type))])
 
 
+def open_npz(file: IO[bytes]) -> Contents:
+    """Read each array of a NumPy archive as a frame."""
+    if not is_zipfile(file):
+        raise ValueError("It is damaged, or isn't in any format that can be read.")
+    file.seek(0)
+    arrays = [x for x in np.load(file).values() if isinstance(x, np.ndarray)]
+    return Contents.from_frames(list(map(Frame.from_array, arrays)))
+
+
+def open_dicom(file: IO[bytes]) -> Contents:
+    """Read the frames of a DICOM file, in its units, such as Hounsfield's for CT."""
+    from pydicom import dcmread, pixels
+
+    dataset = dcmread(file)
+    check_pixels(dataset.Rows * dataset.Columns)
+    is_indexed = dataset.PhotometricInterpretation == "PALETTE COLOR"
+    convert = pixels.apply_color_lut if is_indexed else pixels.apply_modality_lut
+    arrays = (convert(stored, dataset) for stored in pixels.iter_pixels(dataset))
+    frames = (Frame(values.astype(values.dtype.type)) for values in arrays)
+    return Contents.from_stream(frames, int(dataset.get("NumberOfFrames") or 1))
+
+
 def open_fits(file: IO[bytes]) -> Contents:
     """Read every plane of every image in a FITS file, with row 0 first."""
     from astropy.io import fits
@@ -35,9 +58,7 @@ def open_fits(file: IO[bytes]) -> Contents:
     # The units stay open, since Astropy would close a file that belongs to the caller.
     images = fits_images(fits.open(file, memmap=False))
     frames = chain.from_iterable(map(_fits_frames, images, count()))
-    first = Contents.from_frames(list(islice(frames, 1)))
-    n_frames = sum(prod(image.shape[:-2]) for image in images)
-    return first._replace(n_frames=n_frames, frames=chain(first.frames, frames))
+    return Contents.from_stream(frames, sum(prod(x.shape[:-2]) for x in images))
 
 
 def fits_images(units: "HDUList") -> list["ImageHDU"]:

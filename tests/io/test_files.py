@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import PurePath
 
-import imageio.v3 as iio
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -54,38 +53,53 @@ def test_a_rotation_tag_is_never_applied(draw, tmp_path, file, orientation):
     assert describe(tmp_path / f"tagged{file}", "It").shape == (20, 30)
 
 
-@pytest.mark.parametrize("suffix", ["npz", "bsdf"])
-def test_the_other_formats_of_imageio_open(draw, tmp_path, suffix):
-    values = draw("u2")
-    iio.imwrite(tmp_path / f"a.{suffix}", values)
-    assert_array_equal(read_frames(tmp_path / f"a.{suffix}"), [values])
+def test_each_array_of_an_archive_is_a_frame(draw, tmp_path):
+    frames = draw("u2", (12, 20, 30))
+    np.savez(tmp_path / "a.npz", *frames)
+    assert_array_equal(read_frames(tmp_path / "a.npz"), frames, strict=True)
 
 
-@pytest.mark.filterwarnings("ignore:The legacy .DICOM. plugin:DeprecationWarning")
-def test_a_dicom_file_gives_its_own_slice(draw, tmp_path):
-    def element(group, number, kind, value):
+def write_dicom(path, frames, *others):
+    """Write 16-bit grey frames by hand, behind a preamble that imitates TIFF."""
+
+    def element(number, kind, value, group=0x28):
+        value = struct.pack("<H", value) if kind == b"US" else value
         return struct.pack("<HH2sH", group, number, kind, len(value)) + value
 
-    slices = draw("u2", (2, 20, 30))
-    for index, values in enumerate(slices):
-        sizes = {0x2: 1, 0x10: 20, 0x11: 30, 0x100: 16, 0x103: 0}
-        parts = [
-            b"II*\0".ljust(128, b"\0") + b"DICM",
-            element(2, 0x10, b"UI", b"1.2.840.10008.1.2.1\0"),
-            *(element(0x28, k, b"US", struct.pack("<H", n)) for k, n in sizes.items()),
-            struct.pack("<HH2sHI", 0x7FE0, 0x10, b"OW", 0, values.nbytes),
-            values.astype("<u2").tobytes(),
-        ]
-        (tmp_path / f"{index}.dcm").write_bytes(b"".join(parts))
-    assert_array_equal(read_frames(tmp_path / "1.dcm"), slices[1:])
+    n_frames, height, width = frames.shape
+    sizes = {0x10: height, 0x11: width, 0x100: 16, 0x101: 16, 0x103: 0}
+    parts = [
+        b"II*\0".ljust(128, b"\0") + b"DICM",
+        element(0x10, b"UI", b"1.2.840.10008.1.2.1\0", group=2),
+        element(0x2, b"US", 1),
+        element(0x4, b"CS", b"MONOCHROME2 "),
+        element(0x8, b"IS", b"%2d" % n_frames),
+        *(element(number, b"US", size) for number, size in sizes.items()),
+        *(element(*other) for other in others),
+        struct.pack("<HH2sHI", 0x7FE0, 0x10, b"OW", 0, frames.nbytes),
+        frames.astype("<u2").tobytes(),
+    ]
+    path.write_bytes(b"".join(parts))
+    return path
+
+
+def test_a_dicom_file_gives_its_own_frames_in_its_units(draw, tmp_path):
+    frames, rescale = (
+        draw("u2", (3, 20, 30)),
+        [(0x1052, b"DS", b"-8"), (0x1053, b"DS", b"2 ")],
+    )
+    single = write_dicom(tmp_path / "0.dcm", frames[:1])
+    scaled = write_dicom(tmp_path / "1.dcm", frames, *rescale)
+    assert_array_equal(read_frames(single), frames[:1], strict=True)
+    assert_array_equal(read_frames(scaled), 2.0 * frames - 8)
 
 
 def test_without_the_extra_a_png_opens_and_other_files_name_it(write, draw, tmp_path):
     paths = [write(f"a.{x}", [draw("u2")]) for x in ("tif", "fits", "png", "pgm")]
-    np.savez(tmp_path / "a.npz", draw("u2"))
+    paths.append(write_dicom(tmp_path / "a.dcm", draw("u2", (1, 20, 30))))
     script = """
 import sys
-for name in "astropy imagecodecs imageio netpbmfile tifffile".split():
+for name in "astropy imagecodecs netpbmfile pydicom tifffile".split():
     sys.modules[name] = None
 from sklearn_gsm import read_frames
 import sklearn_gsm._command.main
@@ -95,7 +109,7 @@ for path in sys.argv[1:]:
     except ImportError as error:
         print(error)
 """
-    paths += [tmp_path / "a.npz", write("b.png", [draw("u1")])]
+    paths.append(write("b.png", [draw("u1")]))
     output = subprocess.check_output([sys.executable, "-c", script, *paths], text=True)
     *errors, shape = output.splitlines()
     assert shape == "(20, 30)"
@@ -106,7 +120,7 @@ for path in sys.argv[1:]:
 
 def test_the_header_is_read_without_the_pixels(crops, tmp_path):
     path = tmp_path / "cut.png"
-    iio.imwrite(path, crops[1])
+    Image.fromarray(crops[1]).save(path)
     path.write_bytes(path.read_bytes()[:200])
     assert describe(path, "It") == ((33, 47), 1, np.float64)
 
