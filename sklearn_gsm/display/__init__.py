@@ -6,11 +6,9 @@ artists are then attributes whose names end in an underscore. Read
 :class:`HistogramDisplay` first, since the others follow its pattern.
 """
 
-from ._columns import MarginalsDisplay
-from ._marginal import CDFDisplay, HistogramDisplay
-from ._noise import NoiseDisplay
+from ._columns import CDFDisplay, HistogramDisplay, MarginalsDisplay
+from ._images import NoiseDisplay, SubbandDisplay
 from ._pairs import ConditionalHistogramDisplay, JointContourDisplay
-from ._subbands import SubbandDisplay
 
 __all__ = [
     "CDFDisplay",

@@ -28,7 +28,7 @@ def new_figure(inches: tuple[float, float] | None = None) -> "Figure":
     return pyplot.figure(figsize=inches, layout="constrained")
 
 
-def check_columns(X: ArrayLike, n_columns: int) -> Array:
+def check_values(X: ArrayLike, n_columns: int) -> Array:
     """Return finite values of shape (n_samples, n_columns), with no constant column."""
     check_unmasked(X, "X")
     values = check_array(X, ensure_2d=False, dtype=np.float64, input_name="X")

@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.base import BaseEstimator
 
 from .._utils.types import Array
-from ._common import OptionalAxes, PlotKwarg, check_columns, new_figure
+from ._common import OptionalAxes, PlotKwarg, check_values, new_figure
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class _PairDisplay:
         object
             The display, already plotted.
         """
-        pairs = check_columns(X, 2)
+        pairs = check_values(X, 2)
         center = np.median(pairs, axis=0)
         half_width = np.quantile(np.abs(pairs - center), coverage, axis=0)
         ranges = np.column_stack([center - half_width, center + half_width])
@@ -70,7 +70,7 @@ class _PairDisplay:
         Parameters
         ----------
         estimator : estimator
-            A fitted density of two columns, whose ``sample`` returns an array of rows.
+            A fitted density of two columns, whose ``sample`` returns the rows alone.
         n_samples : int, default=500000
             The number of rows to sample.
         **options : dict
