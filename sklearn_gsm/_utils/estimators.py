@@ -1,4 +1,4 @@
-"""Mixins and a decorator that give the estimators their common behaviour."""
+"""What our estimators have in common, and how they handle those passed to them."""
 
 import functools
 from collections.abc import Callable
@@ -93,6 +93,11 @@ class FrozenDensity(FrozenEstimator):
         FrozenDensity
             The unchanged model.
         """
+        return self
+
+    def set_params(self, **params: object) -> Self:
+        """Set ``estimator``, the only parameter. The base class returns nothing."""
+        super().set_params(**params)
         return self
 
 

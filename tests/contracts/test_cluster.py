@@ -6,7 +6,6 @@ from pathlib import Path
 
 import dask
 import dask.array as da
-import imageio.v3 as iio
 import joblib
 import numpy as np
 import pytest
@@ -21,7 +20,7 @@ from sklearn_gsm._utils import partitions
 
 ESTIMATORS = [
     (SubbandModel(n_levels=1, n_orientations=2, random_state=0), "score_samples"),
-    (ImageDensity(random_state=0), "bits_per_pixel"),
+    (ImageDensity(n_levels=1, context="small", random_state=0), "bits_per_pixel"),
     (GSMCascade(n_levels=2, random_state=0), "bits_per_pixel"),
     (GSMDenoiser(10), "transform"),
 ]
@@ -41,7 +40,7 @@ def client():
 def paths(photos, tmp_path):
     paths = [tmp_path / f"{i}.png" for i in range(4)]
     for i, path in enumerate(paths):
-        iio.imwrite(path, photos[i % 3][50 * i :, 200:][:60, :70])
+        Image.fromarray(photos[i % 3][50 * i :, 200:][:40, :50]).save(path)
     return paths
 
 

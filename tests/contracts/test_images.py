@@ -5,7 +5,6 @@ import functools
 import pickle
 import re
 
-import imageio.v3 as iio
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +35,7 @@ ROW_ESTIMATORS = [
 
 ESTIMATORS = [
     *ROW_ESTIMATORS,
-    ImageDensity(bin_width=1, random_state=0),
+    ImageDensity(n_levels=2, bin_width=1, random_state=0),
     GSMCascade(n_levels=3, bin_width=1, random_state=0),
     GSMDenoiser(5),
 ]
@@ -211,7 +210,7 @@ def test_a_mark_for_no_data_changes_no_bits_far_from_it(kind, crops):
 
 
 def test_any_container_gives_the_same_result(fitted, photos):
-    for stack in (np.stack(photos[:3])[:, :40, :30], np.stack(photos[3:])[:, :40, :30]):
+    for stack in (np.stack(photos[:3])[:, :24, :20], np.stack(photos[3:])[:, :24, :20]):
         forms = stack, tuple(stack), iter(stack), stack.tolist()
         assert_same(fitted, *forms, list(stack))
 
@@ -219,10 +218,10 @@ def test_any_container_gives_the_same_result(fitted, photos):
 def test_files_and_pillow_images_give_the_pictures_values(
     fitted, photos, crops, tmp_path
 ):
-    rgb = Image.fromarray(photos[4][150:200, 250:310])
-    palette, deep = rgb.quantize(64), crops[0].astype(np.uint16) * 251
-    pictures = [rgb, palette, Image.fromarray(crops[0] > 100), Image.fromarray(deep)]
-    values = [np.asarray(rgb), np.asarray(palette.convert("RGB")), crops[0] > 100, deep]
+    rgb, grey = Image.fromarray(photos[4][150:175, 250:280]), crops[2]
+    palette, deep = rgb.quantize(64), grey.astype(np.uint16) * 251
+    pictures = [rgb, palette, Image.fromarray(grey > 150), Image.fromarray(deep)]
+    values = [np.asarray(rgb), np.asarray(palette.convert("RGB")), grey > 150, deep]
     paths = [tmp_path / f"{i}.png" for i in range(4)]
     for picture, path in zip(pictures, paths, strict=True):
         picture.save(path)
@@ -300,7 +299,7 @@ def test_missing_pixels_are_filled_in_or_refused(estimator, images, message):
 
 def test_a_bad_file_among_many_is_named(estimator, crops, tmp_path):
     good, cut = tmp_path / "good.png", tmp_path / "cut.png"
-    iio.imwrite(good, crops[0])
+    Image.fromarray(crops[0]).save(good)
     cut.write_bytes(good.read_bytes()[:500])
     with pytest.raises(FileNotFoundError, match=r"Image 1 .*gone\.png"):
         fit_apply(estimator, [good, tmp_path / "gone.png"])
@@ -310,7 +309,7 @@ def test_a_bad_file_among_many_is_named(estimator, crops, tmp_path):
 
 @pytest.mark.parametrize("file", ["P.tif", "CMYK.tif", "CMYK.jpg", "YCbCr.tif"])
 def test_a_file_of_indices_or_inks_gives_its_picture(fitted, photos, tmp_path, file):
-    colour = Image.fromarray(photos[3][200:240, 100:150])
+    colour = Image.fromarray(photos[3][200:224, 100:130])
     colour.convert(file.split(".")[0]).save(tmp_path / file, compression="tiff_lzw")
     with Image.open(tmp_path / file) as saved:
         assert_same(fitted, [tmp_path / file], [np.asarray(saved.convert("RGB"))])

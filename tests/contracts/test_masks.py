@@ -1,5 +1,7 @@
 """A masked value never becomes data, and a mask that hides nothing changes nothing."""
 
+import copy
+import functools
 import inspect
 
 import numpy as np
@@ -39,6 +41,11 @@ def methods_with(*names):
     ]
 
 
+@functools.cache
+def fitted(estimator):
+    return clone(estimator).fit(ROWS)
+
+
 def with_one_masked(values):
     masked = np.ma.array(values, copy=True)
     masked[(0,) * masked.ndim] = np.ma.masked
@@ -48,7 +55,7 @@ def with_one_masked(values):
 @pytest.mark.parametrize(("estimator", "method"), methods_with("X", "Q", "T"))
 def test_every_method_refuses_masked_rows_or_takes_them_as_missing(estimator, method):
     def call(rows):
-        model = clone(estimator).fit(ROWS)
+        model = copy.deepcopy(fitted(estimator))
         result = getattr(model, method)(rows, *OTHER_ARGUMENTS.get(method, []))
         if method == "predict_distribution":
             return result.mean()
@@ -68,7 +75,10 @@ def test_every_method_refuses_masked_rows_or_takes_them_as_missing(estimator, me
 
 @pytest.mark.parametrize(("estimator", "method"), methods_with("sample_weight"))
 def test_every_method_refuses_masked_weights(estimator, method):
-    call, weights = getattr(clone(estimator).fit(ROWS), method), np.ones(len(ROWS))
+    call, weights = (
+        getattr(copy.deepcopy(fitted(estimator)), method),
+        np.ones(len(ROWS)),
+    )
     call(ROWS, sample_weight=np.ma.array(weights, mask=False))
     with pytest.raises(ValueError, match="sample_weight has masked values"):
         call(ROWS, sample_weight=with_one_masked(weights))

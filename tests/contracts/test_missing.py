@@ -1,7 +1,7 @@
 """Missing values mean the same in every form, in every estimator that takes them."""
 
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 
 import joblib
 import numpy as np
@@ -63,10 +63,20 @@ def result(method, training, new, y=Y, **fit_params):
     return call(model, method, new)
 
 
+@cache
+def fitted(method):
+    return clone(ESTIMATORS[method]).fit(X, Y)
+
+
+@cache
+def plain_result(method):
+    return call(fitted(method), method, X)
+
+
 @pytest.mark.parametrize("method", ESTIMATORS)
 def test_every_form_gives_the_result_of_nan(method):
     assert get_tags(ESTIMATORS[method]).input_tags.allow_nan
-    expected = result(method, X, X)
+    expected = plain_result(method)
     for name, make in FORMS.items():
         rows = make()
         assert_allclose(result(method, rows, rows), expected, atol=1e-9, err_msg=name)
@@ -83,7 +93,7 @@ def test_a_predictor_goes_on_without_a_column_with_nothing_observed(method, dtyp
         model.fit(frame, Y)
     found = np.asarray(getattr(model, method)(frame))
     found = found[:, :3].astype(float) if found.ndim == 2 else found
-    assert_allclose(found, result(method, X, X))
+    assert_allclose(found, plain_result(method))
     assert model.density_.sample(5).columns[3] == "empty"
     with pytest.raises(ValueError, match="Column 0 has no observed value"):
         model.fit(X * np.nan, Y)
@@ -102,9 +112,9 @@ def test_a_column_with_nothing_observed_is_named(method):
 
 @pytest.mark.parametrize("method", ESTIMATORS)
 def test_a_row_does_not_depend_on_the_others_and_infinity_is_refused(method):
-    function = partial(call, clone(ESTIMATORS[method]).fit(X, Y), method)
+    function = partial(call, fitted(method), method)
     alone = np.concatenate([function(row[None]) for row in X[:12]])
-    assert_allclose(alone, function(X)[:12], atol=1e-9)
+    assert_allclose(alone, plain_result(method)[:12], atol=1e-9)
     far = function([[1e200, np.nan, 0], [0, 1e9, 0]])
     assert np.isfinite(far[:, ::2] if method == "logpdf" else far).all()
     with pytest.raises(ValueError, match="infinity"):
@@ -132,7 +142,7 @@ def test_units_and_constant_columns_do_not_change_an_ensemble(method):
     moved = np.c_[X * units + offsets, np.full(200, 3)]
     found = result(method, moved, moved, 1e-6 * Y)
     found = 1e6 * found if method == "predict" else (found[:, :3] - offsets) / units
-    assert_allclose(found[6:], result(method, X, X)[6:], atol=1e-4)
+    assert_allclose(found[6:], plain_result(method)[6:], atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ENSEMBLES)
@@ -144,7 +154,7 @@ def test_an_ensemble_is_the_same_on_two_jobs_and_shows_progress(
     with joblib.parallel_config(backend=backend):
         found = getattr(model.fit(X, Y), method)(X)
     assert "4/4" in capsys.readouterr().err
-    assert_array_equal(found, result(method, X, X))
+    assert_array_equal(found, plain_result(method))
 
 
 def test_a_rare_code_is_harmless():

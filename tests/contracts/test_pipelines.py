@@ -2,10 +2,10 @@
 
 import pickle
 
-import imageio.v3 as iio
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -41,7 +41,7 @@ def test_a_search_runs_on_arrays_and_paths_of_mixed_sizes(
     photos, crops, tmp_path, steps, grid, best
 ):
     images = [*crops, photos[3][200:280, 100:171], tmp_path / "flower.png"]
-    iio.imwrite(images[-1], photos[4][150:233, 250:350])
+    Image.fromarray(photos[4][150:233, 250:350]).save(images[-1])
     pipeline = make_pipeline(WaveletNeighborhoods(), *steps)
     search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise")
     search.fit(images)
