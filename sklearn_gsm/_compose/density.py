@@ -283,7 +283,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             any component, so it gets the mixing weights.
         """
         rows = self._varying(self._check_rows(X))
-        return self._model.call("predict_proba", rows, self._mixing_weights())[0]
+        return self._model.call("predict_proba", rows, self._mixing_weights)[0]
 
     @available_if(_density_has("predict"))
     @per_row
@@ -302,9 +302,9 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             one with the largest weight.
         """
         rows = self._varying(self._check_rows(X))
-        return self._model.call("predict", rows, int(self._mixing_weights().argmax()))[
-            0
-        ]
+        return self._model.call(
+            "predict", rows, lambda: self._mixing_weights().argmax()
+        )[0]
 
     @available_if(_density_has("tail_probability"))
     @per_row

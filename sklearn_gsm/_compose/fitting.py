@@ -128,7 +128,7 @@ class Fitter:
         if not is_frozen:
             if isinstance(step, FunctionTransformer):  # Its own check refuses polars.
                 step.set_params(check_inverse=False)
-            if getattr(step, "n_components", None) == len(varies):
+            if getattr(step, "n_components", None) == len(varies):  # As in PCA(d).
                 step.set_params(n_components=len(positions))
             # A step that takes no weights can still leave out rows of weight zero.
             is_kept: Array | slice = slice(None)
@@ -164,9 +164,8 @@ class Fitter:
                 self._add(Stage(FunctionTransformer(), scaling, varying))
             order.extend(outputs)
         if min(order) >= 0:  # The parts can then name their own output.
-            example = transformer.transform(
-                Header.of(columns.example).attach(first_row)
-            )
+            row = Header.of(columns.example).attach(first_row)
+            example = transformer.transform(row)
         return Columns(np.array(order), example)
 
     def _add(self, stage: Stage) -> None:

@@ -15,11 +15,12 @@ accepted with a probability that falls as the fourth power of its distance.
 
 import copy
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import ceil
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
@@ -96,24 +97,24 @@ class TruncatedDensity:
             self.p_value_quantiles = np.r_[0, np.quantile(p_values, _LEVELS[1:-1]), 1]
 
     def call(
-        self, method: str, X: Array, outside: Array | float
+        self, method: str, X: Array, outside: Callable[[], ArrayLike]
     ) -> tuple[Array, Array]:
         """Call the density's method on the rows' images; return the log-Jacobians too.
 
-        A row that is outside the domain gets the result ``outside``.
+        A row that is outside the domain gets the result ``outside()``.
         """
         Y, log_jacobian = self.bijection.forward(X)
         function = getattr(innermost(self.density), method)
         if (is_inside := np.isfinite(log_jacobian)).all():
             return function(self.bijection.header.attach(Y)), log_jacobian
-        result = np.full((len(X), *np.shape(outside)), outside)
+        result = np.repeat([outside()], len(X), axis=0)
         if is_inside.any():
             result[is_inside] = function(self.bijection.header.attach(Y[is_inside]))
         return result, log_jacobian
 
     def log_density(self, X: Array) -> Array:
         """Return the log-density of each row's observed values."""
-        scores, log_jacobian = self.call("score_samples", X, -np.inf)
+        scores, log_jacobian = self.call("score_samples", X, lambda: -np.inf)
         scores = scores + log_jacobian
         if self.extent is not None:
             scores += self._log_taper(X).sum(axis=1)
@@ -123,7 +124,7 @@ class TruncatedDensity:
 
     def tail_probability(self, X: Array) -> Array:
         """Return the density's p-values, made uniform on the accepted draws."""
-        p_values, _ = self.call("tail_probability", X, 0.0)
+        p_values, _ = self.call("tail_probability", X, lambda: 0.0)
         return np.interp(p_values, self.p_value_quantiles, _LEVELS)
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> Array:
@@ -186,7 +187,7 @@ class TruncatedDensity:
                 rows = center + distance * np.r_[moves, -moves]
                 images = self.bijection.forward(np.r_[[center], rows])[0]
                 radii = np.linalg.norm(images[1:] - images[0], axis=1)
-                log_q, _ = self.call("score_samples", rows, np.nan)
+                log_q, _ = self.call("score_samples", rows, lambda: np.nan)
                 log_tails.append(log_q + d * np.log(radii))
             tail_indices = (log_tails[0] - log_tails[1]) / np.log(_FAR)
         return bool((tail_indices <= _POWER).any())

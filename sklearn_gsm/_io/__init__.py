@@ -3,6 +3,6 @@
 An image may be an array, a Pillow image or the path of a file. Read ``images`` first:
 it has the checks and the readers that the estimators call. They all go through
 ``open_image`` in ``files``, which leaves the decoding to ``tiff``, ``pillow`` or
-``unscaled``. ``frames`` defines what those return. ``wild`` finds the pixels whose
-values can't belong to the picture, and ``psf`` reads a point spread function.
+``unscaled``. ``frames`` defines what those return, and ``psf`` reads a point spread
+function.
 """

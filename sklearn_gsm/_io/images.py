@@ -4,6 +4,8 @@ An estimator calls ``check_images`` on its input, which reads nothing, and later
 one image at a time. Memory therefore doesn't grow with the number of files. Values are
 never rescaled. Wherever a function takes a ``name``, it is how errors refer to the
 image, and usually comes from ``image_name``.
+
+A *wild* pixel lies far outside the range of the others, as a mark for no data does.
 """
 
 import os

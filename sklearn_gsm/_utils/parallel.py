@@ -2,6 +2,7 @@
 
 Blocks don't depend on ``n_jobs``, and their results are combined in a fixed order, so
 the number of workers can change a result only through the rounding inside BLAS.
+While threads run, BLAS is limited to one, and each thread has its own scratch arrays.
 """
 
 import functools

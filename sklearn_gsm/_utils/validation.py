@@ -1,4 +1,4 @@
-"""Checks of parameters, rows and weights. Each error names what was wrong."""
+"""Checks of parameters, rows, weights and sizes. Each error names what was wrong."""
 
 import sys
 from collections.abc import Mapping, Sequence
