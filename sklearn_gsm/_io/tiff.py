@@ -104,7 +104,7 @@ def _mask_of(page: TiffPage) -> Array | None:
     """Return a page's mask, which GDAL puts after it, or after its reduced copies."""
     pages = page.parent.pages
     for index in range(page.index + 1, len(pages)):
-        if not (following := pages.get(index, cache=True)).is_reduced:
+        if not (following := pages.get(index, cache=True).aspage()).is_reduced:
             return following.asarray() if following.is_mask else None
     return None
 
@@ -206,7 +206,7 @@ def _runs_in_order(tiff: TiffFile) -> list[TiffPageSeries]:
         raise ValueError(f"It is cut short or damaged after page {n_pages}.")
     is_plain = all(series.kind in ("generic", "uniform") for series in tiff.series)
     if is_plain or tiff.pages.first.is_ome:
-        pages = [tiff.pages.get(index, cache=True) for index in range(n_pages)]
+        pages = [tiff.pages.get(i, cache=True).aspage() for i in range(n_pages)]
         return [TiffPageSeries([page], parent=tiff, kind="generic") for page in pages]
     levels = [level for series in tiff.series for level in series.levels]
     return [level for level in levels if not level.keyframe.is_subifd]
