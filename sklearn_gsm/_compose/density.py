@@ -207,7 +207,8 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
         self._constants = Constants(values[counts > 0], columns, self._varies)
         self.constant_columns_ = self._constants.positions
 
-        rows, example = self._varying(values), X if self._header.library else values
+        rows = self._varying(values)
+        example = X if self._header.library else self._header.attach(values[:1])
         bijection, output = self._fit_transformer(rows, weights, example)
         self._cells = Cells(bijection, list(compress(columns, self._varies)))
         if self._cells.widths.any():

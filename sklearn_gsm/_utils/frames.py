@@ -14,7 +14,10 @@ from .types import Array
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """The names of a DataFrame's columns, and its library. An array has neither."""
+    """The names of a DataFrame's columns, and its library. An array has neither.
+
+    Names without a library go to pandas or polars, which all of scikit-learn takes.
+    """
 
     names: Array | None
     library: str | None = None
@@ -26,7 +29,8 @@ class Header:
         if not nw.dependencies.is_into_dataframe(given):
             return cls(None)
         frame = nw.from_native(given, eager_only=True)
-        return cls(np.fromiter(frame.columns, object), frame.implementation.value)
+        names, library = np.fromiter(frame.columns, object), frame.implementation.value
+        return cls(names, library if library in ("pandas", "polars") else None)
 
     def select(self, columns: Array) -> Self:
         """Return the header of the columns at these positions, or under this mask."""
