@@ -1,10 +1,12 @@
-"""Gaussian scale mixtures of rows (Wainwright and Simoncelli, 1999).
+"""Gaussian scale mixtures (GSMs) of rows (Wainwright and Simoncelli, 1999).
 
 Read ``density`` first: it has ``GSMDensity``, whose methods for a fitted model are in
-``methods``. The mathematics is in four folders, each built on those before it:
+``methods``. The mathematics comes in this order, each part built on those before it:
 
-- ``radial`` has the density as a function of the Mahalanobis radius.
+- ``quadrature`` has the integral over the multiplier, which defines the density.
 - ``priors`` has the distributions of the multiplier.
+- ``radial`` tabulates the density as a function of the Mahalanobis radius.
+- ``conditioning`` has the distribution of missing values, given the observed ones.
 - ``model`` has a mixture with known parameters, and all that is computed from one.
-- ``fit`` has the EM algorithm.
+- ``fit`` estimates the parameters.
 """

@@ -1,7 +1,7 @@
 """``GSMDensity``: its parameters, its fit, and the models that are derived from it."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._stats.columnwise import is_joint
 from .._stats.spike import Spike
 from .._utils.estimators import AllowsMissingMixin, unfitted_on_error
+from .._utils.frames import Header
 from .._utils.lazy import in_memory, is_lazy, made_up_rows
 from .._utils.memory import fits_in_memory
 from .._utils.partitions import Partitions
@@ -33,19 +34,11 @@ from .._utils.validation import (
 )
 from .fit.incremental import add_chunk, rows_to_keep
 from .fit.long_table import LongTable, is_long
-from .fit.preprocessing.summary import informative_rows
-from .fit.result import Fit
+from .fit.preprocessing import Settings
 from .fit.rows import TrainingRows
-from .fit.settings import Settings
 from .fit.size import choose_size
-from .fit.stages import fit_mixture
-from .frozen import (
-    FrozenGSMDensity,
-    check_projection,
-    mixture_from_parameters,
-    with_spike,
-    with_steps,
-)
+from .fit.stages import Fit, fit_mixture
+from .frozen import FrozenGSMDensity, check_projection, checked_mixture, checked_spike
 from .methods import FittedGSMMixin
 from .model.mixture import Mixture
 from .model.tails import PValues
@@ -302,9 +295,9 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         >>> cauchy.ppf([[0.75]]).round(6)
         array([[1.]])
         """
-        mixture = mixture_from_parameters(location, scatter, prior, weights)
-        mixture = with_spike(mixture, spike_weight, spike_location, spike_width)
-        return FrozenGSMDensity(cls._from_mixture(with_steps(mixture, steps), **params))
+        mixture = checked_mixture(location, scatter, prior, weights, steps)
+        spike = checked_spike(mixture, spike_weight, spike_location, spike_width)
+        return cls._frozen(replace(mixture, spike=spike), Header(None), **params)
 
     @unfitted_on_error
     def fit(
@@ -328,19 +321,20 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             The fitted estimator.
         """
         warm = self._last_fit() if check_flag(self.warm_start, "warm_start") else None
-        self._kept_rows = None
+        self._kept_rows, seen = None, made_up_rows(X) if is_lazy(X) else X
+        self._header = Header.of(seen)
         if is_lazy(X):
-            example = made_up_rows(X)  # It has the names and types of the columns.
-            check_training_rows(self, example, None, not warm, takes_empty_columns=True)
-            self._settings(warm)  # A wrong parameter is refused before any reading.
-            return self._fit_partitions(Partitions.of(X, sample_weight), warm)
-        X, weights = check_training_rows(self, X, sample_weight, reset=not warm)
-        if is_long(len(X), X.shape[1], self._settings(warm)) and not self.conditional:
-            return self._fit_partitions(Partitions.of(X, weights), warm)
-        rows = self._training_rows(X, weights)
-        if rows.X is not X:
-            check_observed(self, rows.X, None)
-        return self._fit_rows(rows, warm)
+            check_training_rows(self, seen, None, not warm, takes_empty_columns=True)
+            settings = self._settings(warm)
+        else:
+            X, sample_weight = check_training_rows(self, X, sample_weight, not warm)
+            settings = self._settings(warm)
+            if settings.conditional or not is_long(len(X), X.shape[1], settings):
+                rows = TrainingRows.of(X, sample_weight, self.n_jobs, self.conditional)
+                return self._fit_table(rows, settings, warm)
+        partitions = Partitions.of(X, sample_weight)
+        table = LongTable(partitions, self.n_features_in_, self.n_jobs)
+        return self._fit_table(table, settings, warm)
 
     def fit_predict(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -392,17 +386,19 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         if last is None:
             self.fit(X, sample_weight=sample_weight)
         X, weights = check_training_rows(self, X, sample_weight, reset=False)
-        rows = self._training_rows(X, weights)
+        rows = TrainingRows.of(X, weights, self.n_jobs, conditional=False)
         if self._kept_rows:
-            rows = TrainingRows.joined([self._kept_rows, rows])
-            self._fit_rows(rows, None)
+            rows = TrainingRows.joined(self._kept_rows, rows)
+            self._fit_table(rows, self._settings(None), None)
         elif last:
-            if last.settings.model != self._settings(last).model:
+            old, new = last.settings, self._settings(last)
+            names = "prior", "assume_centered", "conditional"
+            if any(getattr(old, name) != getattr(new, name) for name in names):
                 raise ValueError(
                     "The model's parameters have changed since the earlier rows were "
                     "summed up. Start afresh with fit."
                 )
-            return self._store_fit(add_chunk(last, rows), rows)
+            return self._store_fit(add_chunk(last, rows))
         self._kept_rows = rows_to_keep(self._fit, rows)
         return self
 
@@ -421,13 +417,11 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             The model of those columns, as :meth:`from_parameters` returns it.
         """
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        positions = check_columns(self, columns, "columns")
+        positions, header = check_columns(self, columns, "columns"), self._header
+        if header.names is not None:
+            header = Header(header.names[positions], header.library)
         params = {"n_jobs": self.n_jobs, "random_state": self.random_state}
-        model = self._from_mixture(self._mixture.marginal(positions), **params)
-        if names is not None:
-            model.feature_names_in_ = names[positions]
-        return FrozenGSMDensity(model)
+        return self._frozen(self._mixture.marginal(positions), header, **params)
 
     @available_if(is_joint)
     def project(self, weights: ArrayLike | Mapping[str, float]) -> FrozenGSMDensity:
@@ -461,22 +455,21 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         check_is_fitted(self)
         mixture = self._mixture.project(check_projection(self, weights))
         params = {"n_jobs": self.n_jobs, "random_state": self.random_state}
-        return FrozenGSMDensity(self._from_mixture(mixture, **params))
+        return self._frozen(mixture, Header(None), **params)
 
     @classmethod
-    def _from_mixture(cls, mixture: Mixture, **params: object) -> Self:
+    def _frozen(
+        cls, mixture: Mixture, header: Header, **params: object
+    ) -> FrozenGSMDensity:
         """Return an estimator that acts as if it had been fitted to ``mixture``."""
         model = cls(mixture.priors[0], len(mixture.weights))
         if model.set_params(**params).conditional:
             raise ValueError("A conditional model can only be fitted.")
-        model.n_features_in_ = mixture.n_features
+        model.n_features_in_, model._header = mixture.n_features, header
+        if header.names is not None:
+            model.feature_names_in_ = header.names
         model._store(mixture, mixture.spike)
-        model._p_values = PValues(mixture, mixture.n_features)
-        return model
-
-    def _training_rows(self, X: Array, weights: Array | None) -> TrainingRows:
-        conditional = check_flag(self.conditional, "conditional")
-        return informative_rows(TrainingRows(X, weights, self.n_jobs), conditional)
+        return FrozenGSMDensity(model)
 
     def _last_fit(self) -> Fit | None:
         """Return the fit to continue from, or None if there is none."""
@@ -519,62 +512,47 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         search = self.tol, self.max_iter, self.n_init, self.verbose
         return Settings(*model, *search, self.bin_width, self.init)
 
-    def _fit_rows(self, rows: TrainingRows, warm: Fit | None) -> Self:
-        settings, rng = self._plan(lambda _: rows, warm)
-        return self._store_new_fit(fit_mixture(rows, settings, rng, warm), rows)
+    def _fit_table(
+        self, table: TrainingRows | LongTable, settings: Settings, warm: Fit | None
+    ) -> Self:
+        """Choose the size if it is "auto", fit the model, and warn if that failed."""
 
-    def _fit_partitions(self, partitions: Partitions, warm: Fit | None) -> Self:
-        """Fit a sample of the rows, and go on from there with all of them."""
-        table = LongTable(partitions, self.n_features_in_, self.n_jobs)
-
-        def sample(settings: Settings) -> TrainingRows:
-            rows = table.sample(settings)
-            check_observed(self, rows.X, None)
+        def rows_for(settings: Settings) -> TrainingRows:
+            rows = table.sample(settings) if isinstance(table, LongTable) else table
+            if rows.has_nan or not len(rows.X):
+                check_observed(self, rows.X, None)
             return rows
 
-        settings, rng = self._plan(sample, warm)
-        rows = sample(settings)
-        return self._store_new_fit(table.fit(rows, settings, rng, warm), rows)
-
-    def _plan(
-        self, rows_for: Callable[[Settings], TrainingRows], warm: Fit | None
-    ) -> tuple[Settings, np.random.Generator]:
-        """Return the settings, in which "auto" has become a size, and a generator."""
-        settings = self._settings(warm)
         seed = draw_seed(self.random_state) if self.n_components != 1 else 0
         if self.n_components == "auto" and not warm:
             size = choose_size(rows_for(settings), settings, seed)
             settings = replace(settings, n_components=size)
-        return settings, np.random.default_rng(seed)
-
-    def _store_new_fit(self, fit: Fit, rows: TrainingRows) -> Self:
+        method = table.fit if isinstance(table, LongTable) else fit_mixture
+        fit = method(rows_for(settings), settings, np.random.default_rng(seed), warm)
         if not fit.state.converged:
             cause = "stopped because its likelihood fell. Try another prior"
             if fit.state.n_iter == self.max_iter:
                 cause = f"reached max_iter={self.max_iter}. Raise max_iter or tol"
-            warnings.warn(f"The fit {cause}.", ConvergenceWarning, stacklevel=5)
-        return self._store_fit(fit, rows)
+            warnings.warn(f"The fit {cause}.", ConvergenceWarning, stacklevel=4)
+        return self._store_fit(fit)
 
-    def _store_fit(self, fit: Fit, rows: TrainingRows) -> Self:
+    def _store_fit(self, fit: Fit) -> Self:
         self._fit, state = fit, fit.state
         self.n_iter_, self.converged_ = state.n_iter, state.converged
         self._store(fit.mixture, fit.summary.spike)
-        self._p_values = PValues(fit.mixture, fit.summary.whitening.n_dimensions)
-        if fit.histogram:
-            self.histogram_weight_ = fit.histogram.weight
-        if self.conditional:
-            self._scored_model = fit.conditional_model(rows)
+        self._conditional = fit.conditional
+        if fit.conditional and fit.conditional.histogram:
+            self.histogram_weight_ = fit.conditional.histogram.weight
         return self
 
     def _store(self, mixture: Mixture, spike: Spike | None) -> None:
-        self._scored_model = self._mixture = mixture
-        self._marginals = []
+        self._mixture, self._conditional = mixture, None
+        self._p_values, self._marginals = PValues(mixture), []
         self.n_components_, self.priors_ = len(mixture.weights), list(mixture.priors)
         self.weights_, self.locations_ = mixture.weights, mixture.locations.copy()
-        has_steps = mixture.steps is not None
-        self.steps_ = np.array(
-            mixture.steps if has_steps else np.zeros(mixture.n_features)
-        )
+        self.steps_ = np.zeros(mixture.n_features)
+        if mixture.steps is not None:
+            self.steps_[:] = mixture.steps
         self.histogram_weight_ = 0.0
         self.spike_weight_ = spike.weight if spike else 0.0
         self.spike_location_ = spike.location if spike else None

@@ -22,11 +22,12 @@ class FrozenGSMDensity(FrozenDensity):
     partial_fit = FrozenDensity.fit
 
 
-def mixture_from_parameters(
+def checked_mixture(
     location: ArrayLike,
     scatter: ArrayLike,
     prior: PriorLike | Sequence[PriorLike],
     weights: ArrayLike | None,
+    steps: ArrayLike | None = None,
 ) -> Mixture:
     """Validate the arguments of ``GSMDensity.from_parameters``, and build a mixture."""
     check_unmasked(location, "location")
@@ -56,36 +57,30 @@ def mixture_from_parameters(
     for item in priors:
         if item.free_parameters():
             raise ValueError(f"{item!r} needs a value for {item.free_parameters()[0]}.")
-    return Mixture.from_roots(masses / masses.sum(), locations, roots, priors)
-
-
-def with_steps(mixture: Mixture, steps: ArrayLike | None) -> Mixture:
-    """Validate the argument ``steps`` of ``from_parameters``, and add the steps."""
-    if steps is None:
-        return mixture
-    values, d = np.array(steps, float, ndmin=1), mixture.n_features
+    values = np.zeros(d) if steps is None else np.array(steps, float, ndmin=1)
     if values.shape != (d,) or not ((values >= 0) & (values < np.inf)).all():
         raise ValueError(f"steps must be {d} finite numbers that aren't negative.")
+    mixture = Mixture.from_roots(masses / masses.sum(), locations, roots, priors)
     return replace(mixture, steps=values)
 
 
-def with_spike(
+def checked_spike(
     mixture: Mixture, weight: float, location: ArrayLike | None, width: ArrayLike | None
-) -> Mixture:
-    """Validate the spike's arguments of ``from_parameters``, and add the spike."""
+) -> Spike | None:
+    """Validate the spike's arguments of ``from_parameters``, and return any spike."""
     if not (isinstance(weight, Real) and 0 <= weight < 1):
         raise ValueError(f"spike_weight must lie in [0, 1); got {weight!r}.")
     if not weight:
-        return mixture
+        return None
     if width is None:
-        width = RELATIVE_WIDTH * np.sqrt(np.diag(mixture.components[0].scatter))
+        width = RELATIVE_WIDTH * np.linalg.norm(mixture.roots[0], axis=1)
     point, widths = np.array(location, float, ndmin=1), np.array(width, float, ndmin=1)
     d = mixture.n_features
     if point.shape != (d,) or not np.isfinite(point).all():
         raise ValueError(f"A spike needs a spike_location of {d} finite numbers.")
     if widths.shape != (d,) or not ((widths > 0) & (widths < np.inf)).all():
         raise ValueError(f"spike_width must be {d} positive, finite numbers.")
-    return replace(mixture, spike=Spike(point, widths, float(weight)))
+    return Spike(point, widths, float(weight))
 
 
 def check_projection(

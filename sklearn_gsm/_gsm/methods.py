@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._stats.columnwise import ColumnwiseMixin, is_joint
 from .._stats.criteria import InformationCriteriaMixin
+from .._utils.frames import Header
 from .._utils.lazy import per_row
 from .._utils.parallel import fill_blocks
 from .._utils.types import Array, RandomStateLike
@@ -23,26 +24,24 @@ from .._utils.validation import (
     sampling_random_state,
 )
 from .conditioning.distribution import ConditionalDistribution
-from .model.component import Component
 from .model.conditional import ConditionalModel, conditional_distribution
 from .model.mixture import Mixture
-from .model.tails import PValues, UnivariateMixture, marginal_distributions
+from .model.tails import PValues, UnivariateMixture
 from .model.wiener import with_noise
+from .radial import RadialTables
 
 _MULTIPLIER_ESTIMATES = {
-    "posterior": Component.posterior_multipliers,
-    "ml": Component.ml_multipliers,
+    "posterior": RadialTables.posterior_multipliers,
+    "ml": RadialTables.ml_multipliers,
 }
 
 
 class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
-    """The methods that read a fitted mixture.
-
-    ``_scored_model`` is the joint ``_mixture`` itself, unless the fit is conditional.
-    """
+    """The methods that read a fitted mixture, or its conditional model."""
 
     _mixture: Mixture
-    _scored_model: Mixture | ConditionalModel
+    _conditional: ConditionalModel | None
+    _header: Header
     _p_values: PValues
     _marginals: list[UnivariateMixture]
 
@@ -65,7 +64,7 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         """
         # The model refuses infinity itself, without another pass over X.
         rows = check_rows(self, X, ensure_all_finite=False)
-        return self._map_rows(self._scored_model.log_score, rows)
+        return self._map_rows((self._conditional or self._mixture).log_score, rows)
 
     @per_row
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -122,17 +121,16 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
             distribution: ``mean``, ``std``, ``logpdf``, ``cdf``, ``sf``, ``ppf``,
             ``interval`` and ``rvs``.
         """
-        rows, model = check_rows(self, X), self._scored_model
+        rows = check_rows(self, X)
         [position] = check_columns(self, [column], "column")
-        if isinstance(model, Mixture):
-            rank = self._p_values.rank
-            return conditional_distribution(model, rank, rows, position, self.n_jobs)
+        if self._conditional is None:
+            return conditional_distribution(self._mixture, rows, position, self.n_jobs)
         if position:
             raise ValueError(
                 f"A conditional model predicts only column 0; got column={column!r}. "
                 "Fit with conditional=False to predict any column."
             )
-        return model.distribution(rows, self.n_jobs)
+        return self._conditional.distribution(rows, self.n_jobs)
 
     @available_if(is_joint)
     @per_row
@@ -241,7 +239,9 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
         return self._map_rows(self._mixture.characteristic_function, rows, complex)
 
     @available_if(is_joint)
-    def sample(self, n_samples: int = 1, random_state: RandomStateLike = None) -> Array:
+    def sample(
+        self, n_samples: int = 1, random_state: RandomStateLike = None
+    ) -> ArrayLike:
         """Draw rows from the model.
 
         Parameters
@@ -253,13 +253,15 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
-            The independent rows.
+        ndarray or DataFrame of shape (n_samples, n_features)
+            The independent rows. If ``fit`` was given a DataFrame with named columns,
+            they come as one of the same library.
         """
         check_is_fitted(self)
         check_n_samples(n_samples, self.n_features_in_)
         rng = sampling_random_state(self, random_state)
-        return self._mixture.sample(n_samples, rng)
+        rows = self._mixture.sample(n_samples, rng)
+        return rows if self._header.names is None else self._header.attach(rows)
 
     def _map_rows(
         self, function: Callable[[Array], Array], rows: Array, dtype: DTypeLike = float
@@ -269,5 +271,6 @@ class FittedGSMMixin(ColumnwiseMixin, InformationCriteriaMixin):
 
     def _column_distributions(self) -> list[UnivariateMixture]:
         if not self._marginals:  # They are built on first use.
-            self._marginals[:] = marginal_distributions(self._mixture)
+            marginals = map(self._mixture.marginal, np.c_[: self.n_features_in_])
+            self._marginals[:] = map(UnivariateMixture, marginals)
         return self._marginals

@@ -1,7 +1,6 @@
 """Divisive normalization: dividing each row by an estimate of its multiplier.
 
-Read ``normalizer`` first, which has ``DivisiveNormalizer`` and the paper's normalized
-coefficient. ``second_moment`` estimates the scatter for ``method="ml"``, ``radial_map``
-implements ``method="radial"``, and ``gaussianity`` computes the estimator's score.
-``generalized`` is the map of ``method="generalized"``, and ``generalized_fit`` its fit.
+Read ``normalizer`` first, which has ``DivisiveNormalizer``. ``common_divisor`` has the
+three methods that divide a whole row by one number, and ``generalized`` the one that
+learns a divisor for each column. ``gaussianity`` computes the estimator's score.
 """

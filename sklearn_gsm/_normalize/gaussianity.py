@@ -8,8 +8,9 @@ squared Mahalanobis radius. Each of these is compared with the uniform distribut
 import numpy as np
 from scipy.special import gammainc, ndtr, xlogy
 
-from .._gsm.model.covariance import mean_and_root, split_whitening
-from .._gsm.model.mahalanobis import squared_norms
+from .._gsm.fit.rows import TrainingRows
+from .._gsm.fit.whitening import mean_and_root, split_whitening
+from .._gsm.model.mixture import squared_norms
 from .._utils.types import Array
 
 # More bins show finer misfit, but sampling noise adds about n_bins / (2 n_rows) nats.
@@ -31,7 +32,9 @@ def divergence_from_gaussian(X: Array, weights: Array) -> float:
     proportions = weights / weights.sum()
     scale = np.sqrt(np.einsum("i,ij,ij->j", proportions, X, X))
     columns = X.T[scale > 0] / scale[scale > 0, None]  # shape (n_columns, n_rows)
-    mean, root = mean_and_root(lambda function: function(columns, proportions))
+    mean, root = mean_and_root(
+        TrainingRows(columns.T, proportions), lambda X, w: (X.T, w)
+    )
     whitening, _ = split_whitening(np.vstack([root, mean]), np.ones(1), _ERRORS)
     chi2_cdf = gammainc(len(whitening) / 2, squared_norms(whitening @ columns) / 2)
     marginals = [_divergence_from_uniform(ndtr(x), proportions) for x in columns]

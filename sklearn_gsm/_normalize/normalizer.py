@@ -1,15 +1,6 @@
-"""The estimator that divides each row by an estimate of its multiplier.
+"""``DivisiveNormalizer``: it validates, and fits and applies one of the two maps."""
 
-Under the model ``Y = location + z U``, the quotient ``(Y - location) / z`` is Gaussian.
-The multiplier ``z`` is hidden, and three of the methods estimate it from the row's
-squared Mahalanobis radius ``r2``. For those, ``fit`` finds a ``Component``, which gives
-``r2``, and a function from ``r2`` to the estimate. The fourth learns a divisor for each
-column.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,12 +9,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
-from .._gsm.fit.preprocessing.summary import looks_centered
 from .._gsm.fit.rows import TrainingRows
-from .._gsm.model.component import Component
-from .._gsm.model.covariance import symmetric_whitening
-from .._gsm.model.mahalanobis import squared_norms
+from .._gsm.fit.whitening import symmetric_whitening
 from .._gsm.priors import PriorLike, as_prior
+from .._stats.robust import robust_center_and_scale
 from .._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
 from .._utils.lazy import lazy_transformer, per_row
 from .._utils.parallel import fill_blocks
@@ -39,75 +28,18 @@ from .._utils.validation import (
     choose,
     weights_or_ones,
 )
+from .common_divisor import CommonDivisor, RadialMap, fit_second_moment
 from .gaussianity import divergence_from_gaussian
-from .generalized import GeneralizedMap
-from .generalized_fit import MAX_COLUMNS, SAMPLE_SIZE, fit_generalized
-from .radial_map import RadialMap
-from .second_moment import fit_second_moment
+from .generalized import MAX_COLUMNS, SAMPLE_SIZE, GeneralizedMap, fit_generalized
 
 _METHODS = dict.fromkeys(["ml", "posterior", "radial", "generalized"])
 _OUTPUT_COLUMNS = {"all": slice(None), "center": slice(1)}
 
 
-def normalized_coefficients(centered: Array, multipliers: Array) -> Array:
-    """Compute the normalized coefficients ``y / z_hat``, overwriting both arguments.
-
-    ``centered`` has shape (n_rows, n_columns), and ``multipliers`` has the estimate
-    ``z_hat`` for each row. Wainwright and Simoncelli (1999, section 2.2) define this
-    for column 0 alone, with the ``z_hat`` of ``Component.ml_multipliers``. Here it
-    applies to any columns and any estimate, and a row of zeros stays zero.
-    """
-    multipliers[multipliers == 0] = 1
-    centered /= multipliers[:, None]
-    return centered
-
-
-@dataclass(frozen=True, eq=False)
-class _CommonDivisor:
-    """Divides all columns of a row by one multiplier, which is a function of ``r2``.
-
-    Its methods are those of ``GeneralizedMap``. The last two need a ``radial_map``.
-    """
-
-    component: Component
-    multipliers_from_r2: Callable[[Array], Array]
-    whitening: Array | None
-    columns: slice
-    radial_map: RadialMap | None
-
-    def divisors(self, X: Array) -> Array:
-        return self.multipliers_from_r2(self.component.squared_radii(X))
-
-    def forward(self, X: Array) -> Array:
-        """Compute only the output's columns."""
-        location = self.component.location
-        if self.whitening is None:
-            centered = X[:, self.columns] - location[self.columns]
-        else:
-            centered = (X - location) @ self.whitening[self.columns].T
-        return normalized_coefficients(centered, self.divisors(X))
-
-    def log_det_jacobian(self, X: Array) -> Array:
-        radial_map = cast(RadialMap, self.radial_map)
-        log_det = radial_map.log_det_jacobian(self.component.squared_radii(X))
-        # All matrices that whiten Q have the same determinant, apart from its sign.
-        return log_det + (self.whitening is not None) * self.component.log_jacobian
-
-    def inverse(self, Y: Array) -> Array:
-        columns = Y.T  # shape (n_features, n_rows)
-        if self.whitening is not None:
-            columns = np.linalg.solve(self.whitening, columns)
-        r2 = squared_norms(self.component.inverse_root @ columns)
-        multipliers = cast(RadialMap, self.radial_map).multipliers_from_output(r2)
-        return self.component.location + (columns * multipliers).T
-
-
 def _is_bijection(normalizer: "DivisiveNormalizer") -> bool:
     """Tell ``available_if`` whether the transform is invertible, and if not, why."""
-    if (
-        normalizer.method not in ("radial", "generalized")
-        or normalizer.columns != "all"
-    ):
+    keeps_radius = normalizer.method in ("radial", "generalized")
+    if not keeps_radius or normalizer.columns != "all":
         raise AttributeError(
             "A bijection needs method='radial' or 'generalized', and columns='all'; "
             "the others lose the multiplier or some columns."
@@ -255,7 +187,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
         self._columns = choose(_OUTPUT_COLUMNS, self.columns, "columns")
         rows, weights = check_training_rows(self, X, sample_weight)
 
-        self._map: _CommonDivisor | GeneralizedMap
+        self._map: CommonDivisor | GeneralizedMap
         if self.method == "generalized":
             self._map = self._fit_generalized(rows, weights)
         else:
@@ -411,28 +343,25 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
             raise AttributeError("Only method='generalized' learns these weights.")
         return self._map
 
-    def _fit_common_divisor(self, rows: Array, weights: Array | None) -> _CommonDivisor:
+    def _fit_common_divisor(self, rows: Array, weights: Array | None) -> CommonDivisor:
         """Fit a method that has one multiplier for each row."""
-        radial_map = None
-        if self.method == "ml":
-            if rows.shape[1] == 1:
-                raise ValueError(
-                    "With n_features=1, a row divided by its multiplier keeps only its "
-                    "sign. Add neighbours, or use method='radial'."
-                )
-            counts = weights_or_ones(weights, len(rows))
-            component = fit_second_moment(rows, counts, self.n_jobs)
-            from_r2: Callable[[Array], Array] = component.ml_multipliers
+        if self.method != "ml":
+            gsm = self._fit_gsm(rows, weights)._mixture
+        elif rows.shape[1] > 1:
+            gsm = fit_second_moment(TrainingRows(rows, weights, self.n_jobs))
         else:
-            gsm = self._fit_gsm(rows, weights)
-            [component] = gsm._mixture.components
-            from_r2 = component.posterior_multipliers
-            if self.method == "radial":
-                radial_map = RadialMap(component, gsm._p_values.rank)
-                from_r2 = radial_map.multipliers
-        self.location_, self.scatter_ = component.location, component.scatter
-        whitening = symmetric_whitening(component.root) if self.whiten else None
-        return _CommonDivisor(component, from_r2, whitening, self._columns, radial_map)
+            raise ValueError(
+                "With n_features=1, a row divided by its multiplier keeps only its "
+                "sign. Add neighbours, or use method='radial'."
+            )
+        [tables], [self.location_], [root] = gsm.tables, gsm.locations, gsm.roots
+        self.scatter_ = root @ root.T
+        parts = symmetric_whitening(root) if self.whiten else None, self._columns
+        if self.method == "radial":
+            return CommonDivisor(gsm, RadialMap(tables[gsm.rank]), *parts)
+        if self.method == "posterior":
+            return CommonDivisor(gsm, tables.posterior_multipliers, *parts)
+        return CommonDivisor(gsm, tables.ml_multipliers, *parts)
 
     def _fit_generalized(self, rows: Array, weights: Array | None) -> GeneralizedMap:
         if rows.shape[1] > MAX_COLUMNS:
@@ -450,10 +379,20 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
     def _fit_gsm(self, rows: Array, weights: Array | None) -> GSMDensity:
         is_centered = bool(self.assume_centered)
         if self.assume_centered == "auto":
-            is_centered = looks_centered(rows, weights, self.n_jobs)
+            is_centered = _looks_centered(TrainingRows(rows, weights).survey)
         gsm = GSMDensity(self.prior, assume_centered=is_centered, n_jobs=self.n_jobs)
         return gsm.fit(rows, sample_weight=weights)
 
     def _normalize(self, X: Array) -> Array:
         """Transform one block of rows."""
         return self._map.forward(X)[:, self._columns]
+
+
+def _looks_centered(sample: TrainingRows) -> bool:
+    """Tell whether each column's ``|median| / scale`` is below ``0.1 + 5 / sqrt(n)``.
+
+    The first term allows for a slight skew. The second is four standard errors of a
+    Gaussian's median, each of which is ``sqrt(pi / 2n)``.
+    """
+    center, scale = robust_center_and_scale(sample.X, sample.weights)
+    return bool((np.abs(center) / scale < 0.1 + 5 / np.sqrt(sample.total_weight)).all())

@@ -13,7 +13,7 @@ from sklearn_gsm import (
     TransformedDensity,
     WaveletNeighborhoods,
 )
-from sklearn_gsm._normalize.generalized_fit import Parameters, _as_map, gradient
+from sklearn_gsm._normalize.generalized import Parameters, _as_map, gradient
 
 PAIR = stats.multivariate_t(shape=[[2, 1], [1, 2]], df=2.5)
 

@@ -35,7 +35,7 @@ class Conditioner:
     locations : ndarray of shape (n_components, n_features)
         The components' centres.
     inverse_roots : ndarray of shape (n_components, n_features, n_features)
-        The matrices that standardize a row, as in ``Component``.
+        The matrices that standardize a row, as in ``Mixture``.
     rank : int or None
         The number of standardized axes along which the training rows varied. The other
         axes come last, and all components share them. They help to determine missing

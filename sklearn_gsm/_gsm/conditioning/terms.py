@@ -23,8 +23,8 @@ from ..._stats.cubic import Cubic, knots_for
 from ..._stats.logspace import log_sum_exp
 from ..._stats.univariate import invert_each
 from ..._utils.types import Array
-from ..radial.integral import LOG_R2_MAX, to_log_r2
-from ..radial.table import RadialTable
+from ..quadrature import LOG_R2_MAX, to_log_r2
+from ..radial import RadialTables
 
 # Smaller probabilities come near to underflow, and are computed as logarithms.
 _TINY = 1e-250
@@ -123,15 +123,24 @@ class SpikeTerms(GaussianTerms):
 
 @dataclass(frozen=True, eq=False)
 class StudentTerms(Terms):
-    """Terms whose ``t`` is Student, with a ``df`` that broadcasts with the others."""
+    """Terms whose ``t`` is Student, with a ``df`` that broadcasts with the others.
+
+    If all rows have the same ``df``, their ``tails`` save time.
+    """
 
     df: Array
+    tails: "StudentTails | None" = None
 
     def log_pdf(self, t: Array, rows: Array) -> Array:
         return student_log_pdf(t, self.df[rows])
 
     def log_tail(self, t: Array, rows: Array) -> Array:
-        return student_log_tail(t, self.df[rows])
+        if self.tails is None:
+            return student_log_tail(t, self.df[rows])
+        log_tail = self.tails(t)
+        if (is_far := t > np.sinh(_TABLE_END)).any():
+            log_tail[is_far] = student_log_tail(t[is_far], self.df[rows][is_far])
+        return log_tail
 
     def log_tail_moment(self, t: Array, rows: Array) -> Array:
         """Use ``pdf * (df + t**2) / (df - 1)``, which is infinite up to ``df = 1``."""
@@ -160,30 +169,12 @@ class StudentTails:
 
     def __init__(self, df: Array) -> None:
         t = np.sinh(knots_for(0, _TABLE_END, _TABLE_STEP))[:, None] * np.ones(len(df))
-        exact = StudentTerms(t, t, t, np.broadcast_to(df, t.shape))
-        log_tails = exact.log_sides(t, np.arange(len(t)))[1]
-        self._cubic = Cubic(log_tails.T.ravel(), 0, _TABLE_STEP)
+        self._cubic = Cubic(student_log_tail(t, df).T.ravel(), 0, _TABLE_STEP)
         self._starts = len(t) * _TABLE_STEP * np.arange(len(df))
 
     def __call__(self, t: Array) -> Array:
-        """Take one column of ``t >= 0`` for each Student. Large values give NaN."""
-        position = np.arcsinh(t)
-        log_tails = self._cubic(np.minimum(position, _TABLE_END) + self._starts)
-        log_tails[position > _TABLE_END] = np.nan
-        return log_tails
-
-
-@dataclass(frozen=True, eq=False)
-class TabulatedStudentTerms(StudentTerms):
-    """Student terms whose ``df`` are the same in all rows, and those of ``tails``."""
-
-    tails: StudentTails
-
-    def log_tail(self, t: Array, rows: Array) -> Array:
-        log_tail = self.tails(t)
-        if (is_far := np.isnan(log_tail).any(axis=1)).any():
-            log_tail[is_far] = super().log_tail(t[is_far], rows[is_far])
-        return log_tail
+        """Take one column of ``t >= 0`` for each Student, up to the tables' end."""
+        return self._cubic(np.arcsinh(t) + self._starts)
 
 
 def student_log_tail(t: Array, df: Array | float) -> Array:
@@ -219,22 +210,19 @@ class RadialTerms(Terms):
 
     Attributes
     ----------
-    table : callable
-        ``table(d)`` is the prior's ``RadialTable`` in ``d`` dimensions.
-    log_radial : callable
-        ``log_radial(r2, d)`` is ``log f_d(r2)``, as the component's scores have it.
+    tables : RadialTables
+        The prior's radial density ``f_d`` in each dimension.
     r2, ranks : ndarray of shape (n_rows,)
         The squared radius of each row's observed values, and its dimension.
     """
 
-    table: Callable[[int], RadialTable]
-    log_radial: Callable[[Array, int], Array]
+    tables: RadialTables
     r2: Array
     ranks: Array
 
     def log_pdf(self, t: Array, rows: Array) -> Array:
         r2 = self.r2[rows, None] + np.clip(t, -1e150, 1e150) ** 2
-        log_joint = _by_rank(self.log_radial, r2, self.ranks[rows] + 1)
+        log_joint = _by_rank(self.tables.log_density, r2, self.ranks[rows] + 1)
         return log_joint - self._log_marginal[rows, None]
 
     def log_tail(self, t: Array, rows: Array) -> Array:
@@ -267,7 +255,7 @@ class RadialTerms(Terms):
 
     @cached_property
     def _log_marginal(self) -> Array:
-        return _by_rank(self.log_radial, self.r2, self.ranks)
+        return _by_rank(self.tables.log_density, self.r2, self.ranks)
 
     def _widths(self, t: Array, rows: Array) -> Array:
         """Return about the distance beyond ``t`` over which the density falls.
@@ -277,7 +265,7 @@ class RadialTerms(Terms):
         """
 
         def log_precision(r2: Array, d: int) -> Array:
-            return self.table(d).log_precision(to_log_r2(r2))
+            return self.tables[d].log_precision(to_log_r2(r2))
 
         log_w = _by_rank(log_precision, self.r2[rows] + t**2, self.ranks[rows] + 1)
         root_w = np.exp(log_w / 2)

@@ -1,12 +1,16 @@
 """Maximum likelihood for a mixture of Gaussian scale mixtures, by the EM algorithm.
 
-Read ``e_step``, ``m_step`` and ``em`` first: they are the algorithm, for all components
-at once. The folder ``priors`` has the M-step of the priors, and ``products`` a quicker
-route through the E-step.
+Read ``stages`` first, which is a whole fit. A row passes through these modules:
 
-``stages`` is a whole fit. It runs ``preprocessing``, ``starts``, EM and ``shrinkage``,
-and returns the ``result``. ``size`` chooses the number of components, ``incremental``
-serves ``partial_fit``, ``long_table`` serves Dask and millions of rows, and the
-folder ``conditional`` serves ``conditional=True``. ``rows`` and ``settings`` hold the
-inputs of all of these.
+- ``rows`` holds the weighted rows, and reads them in blocks.
+- ``preprocessing`` describes the columns, and sets a repeated row aside.
+- ``whitening`` finds the coordinates in which EM works.
+- ``starts`` finds a starting point, and runs EM from it on growing samples.
+- ``em`` is the algorithm. ``products`` is a quicker route through its E-step.
+- ``priors`` is the M-step of a parametric prior, and ``nonparametric`` of the default.
+- ``shrinkage`` corrects the result by cross-validation, if the rows are few.
+
+The others each serve one option. ``size`` serves ``n_components="auto"``,
+``incremental`` serves ``partial_fit``, ``long_table`` serves Dask and millions of rows,
+and ``conditional`` and ``stochastic`` serve ``conditional=True``.
 """

@@ -5,7 +5,8 @@ A pass over such a table is slow, so most of the work is done on a sample of it:
 1. ``sample`` draws rows from the whole table, which may well be sorted.
 2. ``fit_mixture`` fits them, as it would any rows.
 3. ``_finish`` goes on with EM on all the rows. Sufficient statistics add, so an E-step
-   is one task for each partition, and a sum. One or two are usually enough.
+   is one task for each partition, and a sum. One or two are usually enough. A single
+   column needs one pass, which bins it.
 
 None of these depends on where the partitions begin, so neither does the fit.
 """
@@ -14,32 +15,24 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._stats.spike import Spike
 from ..._utils.memory import fits_in_memory
 from ..._utils.partitions import Partitions, sample_size
 from ..._utils.types import Array
 from ..._utils.validation import as_rows
-from ..model.mahalanobis import squared_norms, standardize
 from ..model.mixture import Mixture
-from .e_step import EStep, Statistics
-from .em import iterate
-from .incremental import statistics_at
-from .m_step import MStep
-from .preprocessing.summary import (
-    Summary,
-    informative_rows,
-    preprocess,
-    sums_of_squares_about,
-)
-from .result import Fit
+from .em import EMSettings, EStep, MStep, Statistics, iterate
+from .incremental import moved
+from .preprocessing import Settings, Summary, preprocess, sums_of_squares_about
 from .rows import TrainingRows
-from .settings import EMSettings, Settings
 from .shrinkage import ample_rows
-from .stages import fit_mixture
+from .stages import Fit, fit_mixture
+from .starts import bin_sums, fit_to_bins
 
 # The sample of a mixture is so large that one pass usually meets its tolerance. One
 # component has a finer tolerance and needs two anyway, so it has this many times less.
@@ -59,11 +52,12 @@ def _least_size(d: int, settings: Settings) -> int:
 
 
 class _Totals(NamedTuple):
-    """What one pass adds up. ``weight`` includes the rows of the spike."""
+    """What a pass adds up: its result, and the arguments of ``Summary.recounted``."""
 
-    statistics: Statistics
-    squares: Array
-    weight: float
+    result: Any
+    n_all: float
+    n_rows: float
+    squares: Any
 
     def __add__(self, other: Self) -> Self:  # type: ignore[override]
         return type(self)(*map(operator.add, self, other))
@@ -92,10 +86,11 @@ class LongTable:
             return rows  # The table can't be fitted.
         summary = preprocess(rows, settings)[1]
         if summary.spike and summary.has_few_rows:
-            rows = self._with_stratum(rows, partial(_is_off_spike, summary), settings)
-            summary = preprocess(rows, settings)[1]
-        if len(summary.whitening.null_space):
-            rows = self._with_stratum(rows, partial(_is_off_plane, summary), settings)
+            rows = self._with_stratum(
+                rows, partial(_is_off_spike, summary.spike), settings
+            )
+        elif len(summary.whitening.null_space):
+            rows = self._with_stratum(rows, summary.whitening.is_off_plane, settings)
         if settings.conditional:  # No pass follows, so it's worth only its own rows.
             return replace(rows, sample_weight=rows.weights / np.median(rows.weights))
         return rows
@@ -107,43 +102,45 @@ class LongTable:
         rng: np.random.Generator,
         warm: Fit | None,
     ) -> Fit:
-        """Fit the sample, and then all the rows."""
-        if self._is_sampled(settings):
-            settings = replace(settings, n_init=max(settings.n_init, _LEAST_STARTS))
-        return self._finish(fit_mixture(sample, settings, rng, warm))
-
-    def _finish(self, fit: Fit) -> Fit:
-        """Continue the fit to the sample by EM on all the rows.
+        """Fit the sample, and then all the rows.
 
         A conditional fit stays as it is, since it would take hundreds of passes. So
         does one to few rows, whose sample holds nearly all that the table has to say.
         """
-        summary, em, whitening = fit.summary, fit.em, fit.summary.whitening
-        if not self._is_sampled(fit.settings) or fit.settings.conditional:
+        if not self._is_sampled(settings):
+            return fit_mixture(sample, settings, rng, warm)
+        settings = replace(settings, n_init=max(settings.n_init, _LEAST_STARTS))
+        fit = fit_mixture(sample, settings, rng, warm)
+        are_few = fit.summary.has_few_rows or fit.em.whitening.n_unspanned
+        if settings.conditional or are_few or not fit.em.whitening.rank:
             return fit
-        if summary.has_few_rows or whitening.n_unspanned or not whitening.rank:
-            return fit
+        return self._finish(fit)
+
+    def _finish(self, fit: Fit) -> Fit:
+        """Continue the fit to the sample by EM on all the rows."""
+        summary, em, state, is_exact = fit.summary, fit.em, fit.state, False
         passes: list[_Totals] = []
 
-        def e_step(mixture: Mixture, inner_r2: Array | None) -> Statistics:
-            model = summary, em, mixture, inner_r2
-            of_rows = partial(_totals, *model, not passes, self._unit, self.n_jobs)
-            passes.append(self.partitions.sum(of_rows))
-            return passes[-1].statistics
+        def read(function: Callable[[TrainingRows], object]) -> _Totals:
+            options = summary, not passes, self._unit, self.n_jobs
+            passes.append(self.partitions.sum(partial(_totals, function, *options)))
+            return passes[-1]
 
-        weight = cast(Statistics, fit.state.statistics).counts.sum()
-        state = iterate(e_step, weight, fit.state.mixture, em, saves_last_pass=True)
-        m_step = MStep(state.mixture, cast(Statistics, state.statistics), em)
-        if m_step.expected_gain() <= em.tol:
-            mixture = m_step.take()
-            statistics = statistics_at(mixture, state, em)
-            state = state._replace(mixture=mixture, statistics=statistics)
-        first, spike = passes[0], summary.spike
-        if spike:
-            share = 1 - first.statistics.counts.sum() / first.weight
-            spike = replace(spike, weight=float(np.clip(share, 1e-300, 1 - 1e-15)))
-        summary = replace(summary, squares=first.squares, spike=spike)
-        return replace(fit, summary=summary, state=state)
+        def e_step(mixture: Mixture, inner_r2: Array | None) -> Statistics:
+            return read(partial(_e_step, mixture, em, inner_r2)).result
+
+        if self.d == fit.settings.n_components == 1:
+            state, is_exact = fit_to_bins(
+                read(partial(bin_sums, em.whitening)).result, em
+            )
+        if not is_exact:
+            state = iterate(
+                e_step, summary.n_rows, state.mixture, em, saves_last_pass=True
+            )
+            m_step = MStep(state.mixture, cast(Statistics, state.statistics), em)
+            if m_step.expected_gain() <= em.tol:
+                state = moved(state, m_step.take(), em)
+        return replace(fit, summary=summary.recounted(*passes[0][1:]), state=state)
 
     @property
     def _unit(self) -> float:
@@ -167,8 +164,7 @@ class LongTable:
             )
         X, _, weights, _ = partitions.sample(size)
         weights = None if weights is None else weights / self._unit
-        rows = TrainingRows(as_rows(X), weights, self.n_jobs)
-        return informative_rows(rows, settings.conditional)
+        return TrainingRows.of(as_rows(X), weights, self.n_jobs, settings.conditional)
 
     def _with_stratum(
         self, rows: TrainingRows, is_in: Callable[[Array], Array], settings: Settings
@@ -177,8 +173,8 @@ class LongTable:
         stratum = self.partitions.with_weights(partial(_weights_within, is_in))
         if not stratum.n_rows:
             return rows
-        others = rows.subset(~is_in(rows.X))
-        return TrainingRows.joined([others, self._draw(stratum, settings)])
+        others = rows.with_weights(rows.weights * ~is_in(rows.X))
+        return TrainingRows.joined(others, self._draw(stratum, settings))
 
 
 def _weights_within(
@@ -192,42 +188,30 @@ def _has_any(columns: Array, X: Array) -> Array:
     return np.isfinite(X[:, columns]).sum(axis=1) > 0
 
 
-def _is_off_spike(summary: Summary, X: Array) -> Array:
+def _is_off_spike(spike: Spike, X: Array) -> Array:
     """Mark the rows that don't belong to the spike."""
-    is_off = np.ones(len(X), bool)
-    is_off[summary.spike.rows_within(X, 1) if summary.spike else []] = False
-    return is_off
+    return np.bincount(spike.rows_within(X, 1), minlength=len(X)) == 0
 
 
-def _is_off_plane(summary: Summary, X: Array) -> Array:
-    """Mark the rows that vary along an axis on which the sample is constant."""
-    origin, axes = summary.whitening.origin, summary.whitening.null_space
-    filled = np.where(np.isnan(X), origin, X)
-    return squared_norms(standardize(filled, origin, axes)) > 1
+def _e_step(
+    mixture: Mixture, em: EMSettings, inner_r2: Array | None, rows: TrainingRows
+) -> Statistics:
+    return EStep(mixture, em, inner_r2)(rows)
 
 
 def _totals(
+    function: Callable[[TrainingRows], object],
     summary: Summary,
-    em: EMSettings,
-    mixture: Mixture,
-    inner_r2: Array | None,
     with_squares: bool,
     unit: float,
     n_jobs: int | None,
     X: ArrayLike,
     weights: Array,
-) -> _Totals:
-    """Run the E-step on one partition."""
-    weights = weights if unit == 1 else weights / unit
-    rows = informative_rows(TrainingRows(as_rows(X), weights, n_jobs), False)
-    weight, rows = rows.weights.sum(), replace(rows, spike=summary.spike)
-    if summary.spike and rows.has_nan:  # That E-step wouldn't skip the spike's rows.
-        rows = rows.without_skipped()
-    squares = np.zeros_like(summary.squares)
-    if not rows.total_weight:
-        return _Totals(Statistics.of_no_rows(*mixture.locations.shape), squares, weight)
-    if with_squares:
-        squares = sums_of_squares_about(rows, summary.center)
-    incomplete = rows.X if rows.has_nan else None
-    rows = replace(rows, whitening=summary.whitening, incomplete=incomplete)
-    return _Totals(EStep(mixture, em, inner_r2)(rows), squares, weight)
+) -> _Totals | None:
+    """Apply ``function`` to one partition, unless it has nothing observed."""
+    everything = TrainingRows.of(as_rows(X), weights / unit, n_jobs, conditional=False)
+    if not (n_all := everything.total_weight):
+        return None
+    rows = replace(everything, spike=summary.spike)
+    squares = sums_of_squares_about(rows, summary.center) if with_squares else 0
+    return _Totals(function(rows), n_all, rows.total_weight, squares)

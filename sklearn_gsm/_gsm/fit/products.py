@@ -14,8 +14,7 @@ import numpy as np
 
 from ..._utils.buffers import Buffers
 from ..._utils.types import Array
-from ..model.mahalanobis import augmented, second_moment, squared_norms
-from ..model.mixture import Mixture
+from ..model.mixture import Mixture, squared_norms
 
 # From this many columns on, a row belongs to only a few components. Each component then
 # sums only the rows whose responsibility isn't negligible.
@@ -48,15 +47,12 @@ class Products:
         coefficients = (affine.mT @ affine)[:, rows, columns] * (2 - (rows == columns))
         squares = np.ones((n, d + 1))
         squares[:, :d] = np.vecdot(mixture.roots, mixture.roots) + mixture.locations**2
-        terms = np.sqrt(
-            np.vecdot(coefficients**2, squares[:, rows] * squares[:, columns])
-        )
+        of_products = squares[:, rows] * squares[:, columns]
+        terms = np.sqrt(np.vecdot(coefficients**2, of_products))
         for dtype in np.float32, np.float64:
             errors = 4 * np.finfo(dtype).eps * terms
-            if (
-                errors.max() < _MAX_ERROR
-                and np.linalg.norm(mixture.weights * errors) < tol
-            ):
+            in_likelihood = np.linalg.norm(mixture.weights * errors)
+            if errors.max() < _MAX_ERROR and in_likelihood < tol:
                 return cls(affine, coefficients.astype(dtype), errors)
         return None
 
@@ -78,9 +74,8 @@ class Products:
         else:
             size = max(_PRODUCTS_AT_ONCE // self._coefficients.shape[1], 64)
             for chunk in (slice(i, i + size) for i in range(0, len(X), size)):
-                r2[:, chunk] = np.dot(
-                    self._coefficients, _products(Y[:, chunk], buffers)
-                )
+                products = _products(Y[:, chunk], buffers)
+                r2[:, chunk] = np.dot(self._coefficients, products)
         return self._at_least_errors(r2), Y
 
     def moments(
@@ -98,10 +93,8 @@ class Products:
             sums[:, rows, columns] = sums[:, columns, rows] = np.dot(w, values.T)
         else:
             X = np.ascontiguousarray(values.T)
-            for k, is_member in enumerate(
-                responsibilities > _NEGLIGIBLE_RESPONSIBILITY
-            ):
-                members = np.flatnonzero(is_member)
+            for k, posterior in enumerate(responsibilities):
+                members = np.flatnonzero(posterior > _NEGLIGIBLE_RESPONSIBILITY)
                 sums[k] = second_moment(X.take(members, axis=0).T, w[k].take(members))
         border = sums[:, d] if capped_w is w else np.dot(capped_w, values[-d - 1 :].T)
         moments = np.empty_like(sums)
@@ -114,6 +107,19 @@ class Products:
     def _at_least_errors(self, r2: Array) -> Array:
         """Keep a radius that is lost to rounding from getting a huge EM weight."""
         return np.maximum(r2, self._errors.astype(r2.dtype)[:, None], out=r2)
+
+
+def second_moment(Y: Array, weights: Array) -> Array:
+    """Return the sum of ``weight * y y'`` over the columns ``y``, and overwrite Y."""
+    Y *= np.sqrt(weights)
+    return np.dot(Y, Y.T)  # Unlike @, np.dot releases the GIL for a small result.
+
+
+def augmented(Y: Array, buffers: Buffers, dtype: type = np.float64) -> Array:
+    """Append a row of ones to ``Y``, so that a matrix product can shift it too."""
+    out = buffers.get("augmented", (len(Y) + 1, Y.shape[1]), dtype)
+    out[:-1], out[-1] = Y, 1
+    return out
 
 
 def _products(Y: Array, buffers: Buffers) -> Array:

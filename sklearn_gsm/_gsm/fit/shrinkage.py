@@ -9,7 +9,7 @@ scatter as it is, and turn a useless one into a multiple of a reference.
 
 Axes are relative to that reference. For one component it has independent columns. In a
 mixture, the pooled scatter is estimated in that way, and is the reference of each
-component. The locations shrink toward their pool too.
+component.
 
 The next E-step judges each fold by the parameters that left it out, as in
 cross-validated EM (Shinozaki and Ostendorf, 2008). So the responsibilities, the EM
@@ -30,12 +30,10 @@ from scipy.optimize import isotonic_regression
 from ..._stats.inverses import invert_lower
 from ..._utils.types import Array
 from ..model.mixture import Mixture
-from ..model.whitening import Whitening
 from ..priors import Prior
-from .e_step import EStep, Statistics
-from .em import FitState
+from .em import EMSettings, EStep, FitState, Statistics
 from .rows import TrainingRows
-from .settings import EMSettings
+from .whitening import Whitening
 
 # More folds lose fewer rows to each fit, but each costs an eigendecomposition for every
 # component. So a mixture has half as many, as do rows with missing values.
@@ -53,13 +51,8 @@ _JITTER = 1e-13
 _LEAST_COUNT = 1e-3
 
 
-def rows_are_few(n_rows: float, n_components: int, d: int) -> bool:
-    """Tell whether maximum likelihood would describe new rows noticeably worse."""
-    return n_rows < ample_rows(n_components, d)
-
-
 def ample_rows(n_components: int, d: int) -> float:
-    """Return the least number of rows that aren't few."""
+    """Return the number of rows from which maximum likelihood describes new ones."""
     return _AMPLE_ROWS * n_components * d**1.5
 
 
@@ -74,7 +67,7 @@ def pseudo_observations(
     """
     d = whitening.rank
     count = max(d / 2, d - n_rows / n_components)
-    if not rows_are_few(n_rows, 1, d):
+    if n_rows >= ample_rows(1, d):
         return count, np.eye(d)
     independent = np.linalg.inv(whitening.to_standard_units)
     roots = np.vstack([np.eye(d), np.sqrt(d / n_rows) * independent.T])
@@ -91,9 +84,9 @@ class _Estimates(NamedTuple):
 
     def mixtures(self, priors: Sequence[Prior]) -> list[Mixture]:
         weights = self.counts / self.counts.sum(axis=1, keepdims=True)
-        roots = np.linalg.cholesky(self.scatters)
-        parts = zip(weights, self.locations, roots, strict=True)
-        return [Mixture.from_cholesky(*parameters, priors) for parameters in parts]
+        inverse_roots = map(invert_lower, np.linalg.cholesky(self.scatters))
+        parts = zip(weights, self.locations, inverse_roots, strict=True)
+        return [Mixture(*parameters, priors=priors) for parameters in parts]
 
     def average(self) -> "_Estimates":
         counts, locations, scatters = (part.mean(axis=0)[None] for part in self[:3])
@@ -101,11 +94,7 @@ class _Estimates(NamedTuple):
 
 
 def cross_validate(
-    rows: TrainingRows,
-    state: FitState,
-    settings: EMSettings,
-    n_rows: float,
-    splits_repeats: bool,
+    rows: TrainingRows, state: FitState, settings: EMSettings, n_rows: float
 ) -> FitState:
     """Go on from a fit to all the rows, until the held-out likelihood settles.
 
@@ -114,9 +103,7 @@ def cross_validate(
     about ``2 / n_rows`` than a training value's, which is made up for at the end.
     """
     learner, priors = settings.learner, state.mixture.priors
-    rows = rows.sample(len(rows.X), np.random.default_rng(0))
-    is_costly = len(priors) > 1 or rows.incomplete is not None
-    shares = rows.folds(_N_FOLDS // 2 if is_costly else _N_FOLDS, splits_repeats)
+    shares = rows.folds(_N_FOLDS // 2 if len(priors) > 1 or rows.has_nan else _N_FOLDS)
     folds = list(map(rows.with_weights, shares))
     # Single precision would mix the whole fit's shapes into every fold's moments.
     exact = settings.in_double_precision()
@@ -125,18 +112,17 @@ def cross_validate(
     statistics = [step(fold) for step, fold in zip(steps, folds, strict=True)]
     total, objective, others = reduce(operator.add, statistics), -np.inf, None
     for _ in range(_MAX_ROUNDS):
-        estimates = _estimate(mixtures, statistics, others, settings, rows.coordinates)
+        estimates = _estimate(mixtures, statistics, others, settings)
         mixtures, radial = estimates.mixtures(priors), learner.radial(priors)
-        inner_r2, n_unspanned = total.radii.inner_r2(), rows.coordinates.n_unspanned
+        inner_r2, n_unspanned = total.radii.inner_r2(), settings.whitening.n_unspanned
         nulls = np.outer(np.log(estimates.null_variances), np.ones(n_unspanned))
         steps = [EStep(mixture, exact, inner_r2, radial, nulls) for mixture in mixtures]
         statistics = [step(fold) for step, fold in zip(steps, folds, strict=True)]
-        if rows.incomplete is not None:
+        if rows.has_nan:
             rests = (rows.with_weights(rows.weights - share) for share in shares)
             others = [step(rest) for step, rest in zip(steps, rests, strict=True)]
-        total, log_scales = reduce(operator.add, statistics), np.zeros(len(priors))
-        if learner.needs_radii:
-            priors, log_scales = learner.fit(total.radii, priors, settings.tol / 10)
+        total = reduce(operator.add, statistics)
+        priors, log_scales = learner.fit(total.radii, priors, settings.tol / 10)
         previous, objective = objective, total.log_likelihood / total.counts.sum()
         if abs(objective - previous) < max(settings.tol, 1 / n_rows):
             break
@@ -156,7 +142,6 @@ def _estimate(
     statistics: Sequence[Statistics],
     of_others: Sequence[Statistics] | None,
     settings: EMSettings,
-    whitening: Whitening,
 ) -> _Estimates:
     """Do the M-step for each fold, from the statistics of the others.
 
@@ -164,10 +149,9 @@ def _estimate(
     """
     counts = np.array([part.counts for part in statistics])
     n_rows = counts.sum(axis=0) + _LEAST_COUNT
-    reference, n_unspanned = whitening.to_standard_units, whitening.n_unspanned
-    locations, training, held_out = _scatters(
-        mixtures, statistics, of_others, settings, reference
-    )
+    reference = settings.whitening.to_standard_units
+    n_unspanned = settings.whitening.n_unspanned
+    locations, training, held_out = _scatters(mixtures, statistics, of_others, settings)
     mean_weights = sum(part.weights for part in statistics) / n_rows
     rounding = settings.rounding * mean_weights[:, None, None]
     of_pool = np.ones(1)
@@ -175,9 +159,7 @@ def _estimate(
         # The components enter the pool with equal sizes, since priors can absorb those.
         sizes = _traces(held_out.sum(axis=0) / n_rows[:, None, None] + rounding)
         sizes = sizes.clip(_JITTER * sizes.max())
-        pooled = ([training, held_out] / sizes).sum(
-            axis=2, keepdims=True
-        ) / n_rows.sum()
+        pooled = ([training, held_out] / (sizes * n_rows.sum())).sum(2, keepdims=True)
         pool, of_pool = _held_out_spectrum(pooled[0], pooled[1], reference, n_unspanned)
         pool = _plus(pool, np.average(rounding / sizes, axis=0, weights=n_rows))
         reference = invert_lower(np.linalg.cholesky(pool))
@@ -203,7 +185,6 @@ def _scatters(
     statistics: Sequence[Statistics],
     of_others: Sequence[Statistics] | None,
     settings: EMSettings,
-    metric: Array,
 ) -> tuple[Array, Array, Array]:
     """Return each fold's locations, from the other folds, and two sums of squares.
 
@@ -222,27 +203,11 @@ def _scatters(
     totals = others[..., d:, d:] + 1e-9 * own[..., d:, d:] + 1e-100
     means = settings.learns_location * others[..., :d, d:] / totals
 
-    def sums_about(moments: Array, points: Array) -> Array:
-        cross = points * (moments[..., :d, d:] - points * moments[..., d:, d:] / 2).mT
+    def sums_about_means(moments: Array) -> Array:
+        cross = means * (moments[..., :d, d:] - means * moments[..., d:, d:] / 2).mT
         return moments[..., :d, :d] - cross - cross.mT
 
-    shrunk = means
-    if n > 1 and settings.learns_location:
-        pooled = np.average(centers[..., None] + means, 1, totals + 0 * means)
-        shrunk = _shrink_means(means, pooled[:, None] - centers[..., None], own, metric)
-    return centers + shrunk[..., 0], sums_about(others, means), sums_about(own, shrunk)
-
-
-def _shrink_means(means: Array, pooled: Array, own: Array, metric: Array) -> Array:
-    """Keep as much of each mean's offset from the pool as the held-out rows confirm.
-
-    That is the slope of the regression of those rows on the offset.
-    """
-    sums, totals = own[..., :-1, -1:], own[..., -1:, -1:]
-    offsets, residuals = metric @ (means - pooled), metric @ (sums - totals * pooled)
-    slopes = (offsets.mT @ residuals).sum(axis=0)
-    slopes /= (offsets.mT @ offsets * totals).sum(axis=0) + 1e-100
-    return pooled + slopes.clip(0, 1) * (means - pooled)
+    return centers + means[..., 0], sums_about_means(others), sums_about_means(own)
 
 
 def _held_out_spectrum(

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._stats.columns import describe_columns
 from ..._utils.parallel import fill_blocks, progress
 from ..._utils.types import Array
-from .preprocessing.summary import repeats_by_chance
+from .preprocessing import Settings, describe
 from .rows import TrainingRows
-from .settings import Settings
 from .stages import fit_mixture
 
 _N_FOLDS = 10
@@ -27,9 +25,8 @@ _NEGLIGIBLE_LOSS = 0.02
 def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
     """Return the number of components under which held-out rows are likeliest."""
     sample = rows.sample(_MAX_ROWS, np.random.default_rng(0))
-    columns = describe_columns(sample.survey.X, sample.survey.weights)
-    sample = sample.distinct(columns)
-    folds = sample.folds(_N_FOLDS, repeats_by_chance(columns))
+    sample = sample.distinct(describe(sample))
+    folds = sample.folds(_N_FOLDS)
     n_used = -(-_ENOUGH_HELD_OUT_ROWS * len(folds) // len(sample.X))
     splits = [
         (sample.with_weights(sample.weights - fold), sample.with_weights(fold))
@@ -44,8 +41,10 @@ def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
         trial, scores = replace(settings, n_components=size, verbose=False), []
         for training, fold in splits:
             fit = fit_mixture(training, trial, np.random.default_rng(seed), None)
-            model = fit.conditional_model(training) if trial.conditional else None
-            score, out = (model or fit.mixture).log_score, np.empty(len(fold.X))
+            score, out = (
+                (fit.conditional or fit.mixture).log_score,
+                np.empty(len(fold.X)),
+            )
             scores.append(fill_blocks(out, score, fold.X, rows.n_jobs))
         return np.concatenate(scores)
 

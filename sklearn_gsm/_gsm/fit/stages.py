@@ -1,34 +1,29 @@
 """A whole fit, stage by stage.
 
 1. ``preprocess`` describes the columns, sets a repeated row aside and whitens the rest.
-2. EM starts on a sample, goes on with a larger one, and finishes on all the rows. A
-   single long column is binned instead, and its fit usually needs only the bins.
+2. ``fit_from_scratch`` runs EM. With ``conditional=True``, ``fit_conditional`` does the
+   work in its place.
 3. If the rows are few, ``cross_validate`` corrects the scatters and the priors.
-4. Otherwise a conditional fit maximizes the conditional likelihood from the joint fit.
-   The stochastic one, for Students, can also start at random.
-5. With a ``bin_width``, rows that were held out give column 0's histogram its weight.
+4. ``Fit.mixture`` gives the priors a last fit, and returns to the data's coordinates.
 """
 
-from dataclasses import replace
-from typing import cast
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..._stats.binning import RELATIVE_BIN_WIDTH
+from ..._utils.types import Array
+from ..model.conditional import ConditionalModel
 from ..model.mixture import Mixture
-from ..priors import StudentPrior
-from ..radial.histogram import Radii
-from .conditional.bins import unrounded, weigh_histogram
-from .conditional.optimization import maximize_conditional_likelihood
-from .conditional.stochastic import fit_stochastically, suits_stochastic_fit
-from .em import FitState, run_em
-from .preprocessing.summary import Summary, preprocess
-from .priors import learner_for
-from .result import Fit
-from .rows import SAMPLE_ROWS, TrainingRows
-from .settings import EMSettings, Settings
+from ..priors import GaussianPrior, NonparametricPrior, Prior, StudentPrior
+from .conditional import conditional_model, fit_conditional
+from .em import EMSettings, FitState, run_em, sums_of_squares
+from .nonparametric import NonparametricLearner
+from .preprocessing import Settings, Summary, preprocess
+from .priors import ParametricLearner, PriorLearner, Radii, StudentLearner
+from .rows import TrainingRows
 from .shrinkage import cross_validate, pseudo_observations
-from .starts import change_prior, run_em_with_restarts, standard_mixture, starting_point
+from .starts import change_prior, fit_from_scratch, standard_mixture
 
 # The least default tolerances, in nats per row. A mixture's EM converges slowly.
 _TOL_OF_ONE_COMPONENT, _TOL_OF_MIXTURE_PER_COLUMN = 1e-5, 5e-5
@@ -39,63 +34,106 @@ _MAX_TOL_OF_BINS = 2e-3
 # multiple of sqrt(n_components) * (d + 2)**2 / n_rows. Below that many rows, a fit is
 # quick without more slack.
 _TOL_OF_FEW_ROWS, _FEWEST_ROWS = 0.05, 500
-# The first sample has at least this many rows for each component and column. The second
-# is so many times the first that its sampling error is half.
-_SAMPLE_ROWS_PER_COLUMN, _SAMPLE_GROWTH = 30, 4
-# EM on a sample stops at a gain of this fraction of the expected loss from sampling.
-_FRACTION_OF_SAMPLING_ERROR = 0.02
-# A joint fit that only starts a conditional one stops at this gain per row and column.
-_ROUGH_TOL_PER_COLUMN = 1e-3
+# A component may add at most this many times the variance that the columns show.
+_MAX_VARIANCE_RATIO = 1.5
+
+
+@dataclass(eq=False)
+class Fit:
+    """The state at which a fit ended, with all that is needed to continue it."""
+
+    settings: Settings
+    summary: Summary
+    em: EMSettings
+    state: FitState
+    conditional: ConditionalModel | None = None
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """The joint mixture that describes new rows, in the data's coordinates."""
+        summary, whitening, state = self.summary, self.em.whitening, self.state
+        mixture, null_variances = state.mixture, state.null_variances
+        radii = state.statistics and state.statistics.radii
+        if radii and (last := self.em.learner.finish(radii, self._max_variances())):
+            mixture = mixture.rescaled(*last)
+            if whitening.n_unspanned:
+                null_variances = null_variances * np.exp(last.log_scales)
+        mixture = whitening.to_data_coordinates(mixture, null_variances, summary.errors)
+        spike = None if self.settings.conditional else summary.spike
+        return replace(mixture, spike=spike, steps=summary.steps)
+
+    def n_parameters(self) -> float:
+        """Count the learned weights, locations, scatters and prior parameters."""
+        d, em = self.em.whitening.rank, self.em
+        per_component = 1 + em.learns_location * d + d * (d + 1) / 2
+        in_priors = sum(map(em.learner.specification.n_parameters, self.mixture.priors))
+        in_components = self.settings.n_components * per_component - 1
+        histogram = self.conditional and self.conditional.histogram
+        in_histogram = len(histogram.shares) if histogram else 0
+        return in_components + in_priors + in_histogram + bool(self.summary.spike)
+
+    def _max_variances(self) -> Array:
+        """Return the largest ``E[z**2]`` that the columns' spread allows each prior."""
+        summary, whitening, state = self.summary, self.em.whitening, self.state
+        variances = summary.squares[1] / summary.squares[0] + summary.errors**2
+        traces = sums_of_squares(whitening.to_standard_units @ state.mixture.roots)
+        traces += whitening.n_unspanned * state.null_variances
+        ratio = _MAX_VARIANCE_RATIO if self.settings.shrinks else np.inf
+        allowed = ratio * np.sum(variances / whitening.scale**2)
+        return allowed / (state.mixture.weights * traces)
 
 
 def fit_mixture(
     rows: TrainingRows, settings: Settings, rng: np.random.Generator, warm: Fit | None
 ) -> Fit:
     """Fit the model, starting from the earlier fit ``warm`` if there is one."""
-    rows, summary = preprocess(rows, settings)
-    if not settings.bin_width:
-        return _fit_preprocessed(rows, summary, settings, rng, warm)
-    training, held_out = rows.hold_out()
-    fit = _fit_preprocessed(training, summary, settings, rng, warm)
-    parts = training, held_out, settings.bin_width
-    return replace(fit, histogram=weigh_histogram(fit.without_spikes(), *parts))
-
-
-def _fit_preprocessed(
-    rows: TrainingRows,
-    summary: Summary,
-    settings: Settings,
-    rng: np.random.Generator,
-    warm: Fit | None,
-) -> Fit:
-    em, whitening = em_settings(settings, summary), summary.whitening
-    if not whitening.rank:
-        return Fit(settings, summary, em, _fit_constant_rows(settings, summary, em))
-    start = _warm_start(rows, warm, em) if warm else None
-    if summary.is_conditional and (whitening.rank > 1 or settings.bin_width):
-        state = _fit_conditional(rows, start, settings, em, rng)
-    elif start:
-        state = run_em_with_restarts(rows, start, em, rng)
+    training, summary = preprocess(rows, settings)
+    em, held_out = em_settings(settings, summary), None
+    if settings.bin_width:
+        training, held_out = training.hold_out()
+    if not em.whitening.rank:
+        state = _fit_constant_rows(settings.n_components, em)
+    elif summary.is_conditional and (em.whitening.rank > 1 or settings.bin_width):
+        start = warm and _warm_start(training, warm, em)
+        state = fit_conditional(training, start, settings, em, rng)
     else:
-        state = _fit_from_scratch(rows, settings, em, rng)
+        state = _fit_joint(training, warm, settings, em, rng)
     if summary.has_few_rows:
-        counting = summary.n_effective, summary.repeats_by_chance
-        state = cross_validate(rows, state, em, *counting)
-    return Fit(settings, summary, em, state)
+        state = cross_validate(training, state, em, summary.n_effective)
+    fit = Fit(settings, summary, em, state)
+    if settings.conditional:
+        parts = rows, training, held_out
+        fit.conditional = conditional_model(fit.mixture, settings, summary, *parts)
+    return fit
 
 
 def em_settings(settings: Settings, summary: Summary) -> EMSettings:
     """Return the settings of EM in the working coordinates of ``summary``."""
-    whitening, n, rounding = summary.whitening, settings.n_components, summary.rounding
-    if whitening.rank == n == 1:  # There is no plane or row to collapse onto.
-        rounding = rounding._replace(floor=0.0)
-    penalty = 0.0, np.eye(whitening.rank)
+    whitening, n, d = summary.whitening, settings.n_components, summary.whitening.rank
+    errors = whitening.matrix * summary.errors
+    rounding = errors @ errors.T
+    if n > 1 or d > 1:  # Otherwise there is no plane or row to collapse onto.
+        rounding += summary.floor * np.eye(d)
+    rounding[-1:, -1:] += whitening.has_zero_residual
+    penalty = 0.0, np.eye(d)
     if summary.has_few_rows or (n > 1 and settings.shrinks):
         penalty = pseudo_observations(whitening, n, summary.n_effective)
     tol = _default_tol(settings, summary) if settings.tol is None else settings.tol
     learner = learner_for(settings.prior, whitening.n_dimensions)
-    model = learner, not settings.assume_centered, rounding.covariance(whitening)
+    model = whitening, learner, not settings.assume_centered, rounding
     return EMSettings(*model, tol, settings.max_iter, settings.verbose, *penalty)
+
+
+def learner_for(specification: Prior, d: int) -> PriorLearner:
+    """Return what learns the free fields of a prior, for rows of ``d`` dimensions."""
+    specification = specification.in_dimension(d)
+    if type(specification) is GaussianPrior:
+        return PriorLearner(specification)
+    if type(specification) is StudentPrior:
+        return StudentLearner(specification)
+    if specification == NonparametricPrior():
+        return NonparametricLearner(specification, d)
+    return ParametricLearner(specification)
 
 
 def _default_tol(settings: Settings, summary: Summary) -> float:
@@ -113,115 +151,41 @@ def _default_tol(settings: Settings, summary: Summary) -> float:
     return max(_TOL_OF_MIXTURE_PER_COLUMN * d, of_few_rows)
 
 
-def _fit_from_scratch(
-    rows: TrainingRows, settings: Settings, em: EMSettings, rng: np.random.Generator
+def _fit_joint(
+    rows: TrainingRows,
+    warm: Fit | None,
+    settings: Settings,
+    em: EMSettings,
+    rng: np.random.Generator,
 ) -> FitState:
-    """Run EM from the best of ``n_init`` starts, on growing samples of the rows.
-
-    A fit of ``p`` parameters to ``m`` of the ``N`` rows loses about
-    ``(p / 2) (1 / m - 1 / N)`` nats per row, so EM on a sample needn't be exact. Here
-    ``n * d**2`` is a rough stand-in for ``p / 2``.
-    """
-    n, d = settings.n_components, rows.coordinates.rank
-    if n == d == 1 and rows.incomplete is None and rows.exceeds(SAMPLE_ROWS):
-        bins = rows.binned()
-        state = run_em(bins, starting_point(bins, 1, em, rng), em)
-        is_accurate = _bins_resolve_peak(bins, state.mixture)
-        return state if is_accurate else run_em(rows, state.mixture, em)
-
-    def settings_for(sample: TrainingRows) -> EMSettings:
-        loss = n * d**2 * (1 / sample.total_weight - 1 / rows.total_weight)
-        return replace(em, tol=max(em.tol, _FRACTION_OF_SAMPLING_ERROR * loss))
-
-    size = max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * n * d)
-    sample = rows.sample(size, rng)
-    loose, n_init = settings_for(sample), settings.n_init if n > 1 else 1
-    starts = (starting_point(sample, n, loose, rng) for _ in range(n_init))
-    state = max((run_em(sample, s, loose) for s in starts), key=lambda s: s.objective)
-    if rows.exceeds(_SAMPLE_GROWTH * size):
-        sample = rows.sample(_SAMPLE_GROWTH * size, rng)
-        state = run_em(sample, state.mixture, settings_for(sample))
-    return run_em(rows, state.mixture, em) if rows.exceeds(size) else state
+    """Run EM. A warm start that leaves a component empty competes with a fresh one."""
+    if warm is None:
+        return fit_from_scratch(rows, settings, em, rng)
+    state = run_em(rows, _warm_start(rows, warm, em), em)
+    if state.mixture.weights.min() * rows.total_weight >= 1:
+        return state
+    fresh = fit_from_scratch(rows, settings, em, rng)
+    return fresh if fresh.objective > state.objective else state
 
 
 def _warm_start(rows: TrainingRows, warm: Fit, em: EMSettings) -> Mixture:
     """Express an earlier fit in new working coordinates, with priors of this family."""
     parameters = warm.state.mixture, warm.state.null_variances
-    earlier = warm.summary.whitening.to_data_coordinates(*parameters)
-    start = rows.coordinates.to_working_coordinates(earlier)
-    return start if warm.em.prior == em.prior else _with_priors_of(em, rows, start)
-
-
-def _with_priors_of(em: EMSettings, rows: TrainingRows, start: Mixture) -> Mixture:
-    """Give a mixture priors of the family that ``em`` learns."""
+    earlier = warm.em.whitening.to_data_coordinates(*parameters)
+    start = em.whitening.to_working_coordinates(earlier)
+    if warm.em.learner.specification == em.learner.specification:
+        return start
     students = standard_mixture(*start.locations.shape).priors
     return change_prior(rows, replace(start, priors=students), em)
 
 
-def _fit_conditional(
-    rows: TrainingRows,
-    start: Mixture | None,
-    settings: Settings,
-    em: EMSettings,
-    rng: np.random.Generator,
-) -> FitState:
-    """Maximize the likelihood of column 0 given the others."""
-    is_stochastic = suits_stochastic_fit(rows, settings)
-    if settings.bin_width and not is_stochastic and rows.incomplete is None:
-        rows, start, em = _unround_by_student(rows, start, settings, em, rng)
-    if start is None:
-        if is_stochastic and not settings.starts_from_joint:
-            return fit_stochastically(rows, None, settings, em, rng)
-        tol = max(em.tol, _ROUGH_TOL_PER_COLUMN * rows.coordinates.rank)
-        start = _fit_from_scratch(rows, settings, replace(em, tol=tol), rng).mixture
-    if is_stochastic:
-        return fit_stochastically(rows, start, settings, em, rng)
-    if rows.coordinates.rank == 1:  # With no context, the joint likelihood is the same.
-        return run_em(rows, start, em)
-    return maximize_conditional_likelihood(rows, start, em)
-
-
-def _unround_by_student(
-    rows: TrainingRows,
-    start: Mixture | None,
-    settings: Settings,
-    em: EMSettings,
-    rng: np.random.Generator,
-) -> tuple[TrainingRows, Mixture, EMSettings]:
-    """Fit Students to the bins, and return the rows, start and settings to go on with.
-
-    Only the Student has a quick formula for the mass of a bin. Values that are drawn
-    from it within their bins have no rounding error left.
-    """
-    student = replace(settings, prior=StudentPrior())
-    learner = learner_for(student.prior, rows.coordinates.n_dimensions)
-    state = _fit_conditional(rows, start, student, replace(em, learner=learner), rng)
-    rows = unrounded(rows, state.mixture, cast(float, settings.bin_width), rng)
-    rounding = em.rounding.copy()
-    rounding[-1] = rounding[:, -1] = 0
-    em = replace(em, rounding=rounding)
-    return rows, _with_priors_of(em, rows, state.mixture), em
-
-
-def _bins_resolve_peak(bins: TrainingRows, mixture: Mixture) -> bool:
-    """Tell whether a fit to a binned column can stand for the fit to its rows.
-
-    It can't if 1% of the rows lie within one bin's width of the fitted location.
-    """
-    [[peak]] = mixture.locations
-    is_near = np.abs(bins.X[:, 0] - peak) < RELATIVE_BIN_WIDTH * np.abs(peak)
-    return bins.weights[is_near].sum() < 0.01 * bins.total_weight
-
-
-def _fit_constant_rows(
-    settings: Settings, summary: Summary, em: EMSettings
-) -> FitState:
+def _fit_constant_rows(n: int, em: EMSettings) -> FitState:
     """Return a mixture of no dimensions, for rows that are all the same.
 
     Every axis is then in the null space. The rows say nothing of the priors, so each is
     fitted to a single radius of 1.
     """
-    n, d = settings.n_components, summary.whitening.n_dimensions
-    radii = Radii.of(np.zeros((n, 1)), np.ones((n, 1)), d)
-    priors = em.learner.fit(radii, None, 1e-3).priors
-    return FitState(replace(standard_mixture(n, 0), priors=priors), 0.0)
+    mixture = standard_mixture(n, 0)
+    radii = Radii.of(np.zeros((n, 1)), np.ones((n, 1)), em.whitening.n_dimensions)
+    priors = em.learner.fit(radii, mixture.priors, 1e-3).priors
+    return FitState(replace(mixture, priors=priors), 0.0)

@@ -1,10 +1,9 @@
-"""Starting points for EM.
+"""EM from scratch: its starting point, and its first iterations on samples.
 
 Components may differ in location, as k-means assumes. In zero-mean data, such as
 wavelet coefficients, they differ in direction or in magnitude instead. So a mixture has
-a multi-start: the rows are partitioned in up to three such ways, each partition gets
-a short run of EM, and the likeliest result is kept (Biernacki, Celeux and Govaert,
-2003). If the first partition already finds well-separated clusters, it is enough.
+a multi-start: the rows are partitioned in three such ways, each partition gets a short
+run of EM, and the likeliest result is kept (Biernacki, Celeux and Govaert, 2003).
 
 Until the start is found, all components have the same fixed Student prior, whose
 iterations are quick. Its tails are those of the rows as a whole. With lighter ones,
@@ -16,19 +15,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._stats.binning import (
+    RELATIVE_BIN_WIDTH,
+    logarithmic_bin_sums,
+    two_point_summary,
+)
 from ..._stats.k_means import k_means, nearest_seeds
 from ..._stats.robust import weighted_quantiles
 from ..._utils.types import Array
-from ..model.mahalanobis import squared_norms, standardize
-from ..model.mixture import Mixture
-from ..priors import Prior, StudentPrior
-from ..radial.histogram import Radii
-from .e_step import EStep, Statistics, bordered_moment
-from .em import FitState, run_em
-from .m_step import MStep
-from .priors import FixedLearner, learner_for
+from ..model.mixture import Mixture, squared_norms, standardize
+from ..priors import StudentPrior
+from .em import EMSettings, EStep, FitState, MStep, Statistics, bordered_moment, run_em
+from .preprocessing import Settings
+from .priors import PriorLearner, Radii, StudentLearner
 from .rows import SAMPLE_ROWS, TrainingRows
-from .settings import EMSettings
+from .whitening import Whitening
 
 # A Student's EM weights are bounded, so it is a safe start for any prior. With this
 # many degrees of freedom an outlier has little pull, and light tails are nearly right.
@@ -45,148 +46,137 @@ _MIN_SEPARATION = 4.5
 # For k-means, squared norms are softly capped at this many times the number
 # of columns, so that outliers don't become clusters.
 _MAX_SQUARED_NORM = 50
-# Each restart of the small components costs a whole run of EM, so there are few.
-_MAX_RESTARTS = 3
+# The first sample has at least this many rows for each component and column. The second
+# is so many times the first that its sampling error is half.
+_SAMPLE_ROWS_PER_COLUMN, _SAMPLE_GROWTH = 30, 4
+# EM on a sample stops at a gain of this fraction of the expected loss from sampling.
+_FRACTION_OF_SAMPLING_ERROR = 0.02
 
 
-def starting_point(
-    sample: TrainingRows, n: int, settings: EMSettings, rng: np.random.Generator
+def fit_from_scratch(
+    rows: TrainingRows, settings: Settings, em: EMSettings, rng: np.random.Generator
+) -> FitState:
+    """Run EM from the best of ``n_init`` starts, on growing samples of the rows.
+
+    A fit of ``p`` parameters to ``m`` of the ``N`` rows loses about
+    ``(p / 2) (1 / m - 1 / N)`` nats per row, so EM on a sample needn't be exact. Here
+    ``n * d**2`` is a rough stand-in for ``p / 2``. A single long column is binned
+    instead.
+    """
+    n, d = settings.n_components, em.whitening.rank
+    if n == d == 1 and not rows.has_nan and rows.exceeds(SAMPLE_ROWS):
+        state, is_exact = fit_to_bins(bin_sums(em.whitening, rows), em)
+        return state if is_exact else run_em(rows, state.mixture, em)
+
+    def settings_for(sample: TrainingRows) -> EMSettings:
+        loss = n * d**2 * (1 / sample.total_weight - 1 / rows.total_weight)
+        return replace(em, tol=max(em.tol, _FRACTION_OF_SAMPLING_ERROR * loss))
+
+    size = max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * n * d)
+    sample = rows.sample(size, rng)
+    loose, n_init = settings_for(sample), settings.n_init if n > 1 else 1
+    starts = (_starting_point(sample, n, loose, rng) for _ in range(n_init))
+    state = max((run_em(sample, s, loose) for s in starts), key=lambda s: s.objective)
+    if rows.exceeds(_SAMPLE_GROWTH * size):
+        sample = rows.sample(_SAMPLE_GROWTH * size, rng)
+        state = run_em(sample, state.mixture, settings_for(sample))
+    return run_em(rows, state.mixture, em) if rows.exceeds(size) else state
+
+
+def bin_sums(whitening: Whitening, rows: TrainingRows) -> Array:
+    """Sum rows of one working coordinate in bins that are narrowest near zero."""
+    return rows.sum(lambda X, w: logarithmic_bin_sums(whitening(X)[:, 0], w))
+
+
+def fit_to_bins(sums: Array, em: EMSettings) -> tuple[FitState, bool]:
+    """Fit one component to ``bin_sums``, and tell if that is the fit to their rows.
+
+    It isn't if 1% of the rows lie within one bin's width of the fitted location.
+    """
+    values, weights = two_point_summary(sums[:, sums[0] > 0])
+    bins = TrainingRows(
+        em.whitening.origin + np.outer(values, em.whitening.inverse), weights
+    )
+    state = run_em(bins, change_prior(bins, standard_mixture(1, 1), em), em)
+    [[peak]] = state.mixture.locations
+    is_near = np.abs(values - peak) < RELATIVE_BIN_WIDTH * np.abs(peak)
+    return state, weights[is_near].sum() < 0.01 * weights.sum()
+
+
+def standard_mixture(n: int, d: int) -> Mixture:
+    """Return ``n`` equal Students at zero, whose scatter is the identity."""
+    identities = np.tile(np.eye(d), (n, 1, 1))
+    return Mixture(
+        np.full(n, 1 / n), np.zeros((n, d)), identities, [_LIGHTEST_PRIOR] * n
+    )
+
+
+def change_prior(rows: TrainingRows, mixture: Mixture, em: EMSettings) -> Mixture:
+    """Take one step of EM from a mixture of Students to the family that is learned."""
+    return MStep(mixture, EStep(mixture, em)(rows), em).take()
+
+
+def _starting_point(
+    sample: TrainingRows, n: int, em: EMSettings, rng: np.random.Generator
 ) -> Mixture:
-    """Return ``n`` components for a sample that is in working coordinates."""
-    mixture = standard_mixture(n, sample.X.shape[1])
+    """Return ``n`` components, with priors of the family that is learned."""
+    mixture = standard_mixture(1, em.whitening.rank)
     if n > 1:
         few = sample.sample(max(len(sample.X) // 4, _MIN_ROWS), rng)
-        quick = _with_fixed_student(few, settings)
-        start = _best_partition(few, n, quick, rng)
-        mixture = run_em_with_restarts(sample, start, quick, rng).mixture
-    return change_prior(sample, mixture, settings)
-
-
-def standard_mixture(n: int, d: int, prior: Prior = _LIGHTEST_PRIOR) -> Mixture:
-    """Return ``n`` equal components at zero, whose scatter is the identity."""
-    identities = np.broadcast_to(np.eye(d), (n, d, d))
-    parameters = np.full(n, 1 / n), np.zeros((n, d)), identities, identities
-    return Mixture.from_triangular(*parameters, [prior] * n)
-
-
-def from_labels(
-    sample: TrainingRows, labels: Array, n: int, settings: EMSettings
-) -> Mixture:
-    """Take one M-step from any partition of the rows, such as a tree's leaves.
-
-    The settings must have a fixed prior.
-    """
-    X, d = sample.X, sample.X.shape[1]
-    standard = standard_mixture(n, d, settings.prior)
-    radial = settings.learner.radial(standard.priors)
-    w = sample.weights * radial(squared_norms(X.T)[None].clip(0, 1e299), d)[1][0]
-    members = (np.flatnonzero(labels == k) for k in range(n))
-    moments = np.array([bordered_moment(X[i].T, w[i], w[i]) for i in members])
-    counts = np.bincount(labels, sample.weights, n)
-    statistics = Statistics(0.0, counts, moments[:, d, d], moments, Radii({}))
-    return MStep(standard, statistics, settings).take()
-
-
-def change_prior(rows: TrainingRows, mixture: Mixture, settings: EMSettings) -> Mixture:
-    """Take one step of EM from a fixed Student to priors of ``settings``' family."""
-    radial = FixedLearner(mixture.priors[0]).radial(mixture.priors)
-    statistics = EStep(mixture, settings, radial=radial)(rows)
-    return MStep(mixture, statistics, settings, is_new_prior=True).take()
-
-
-def run_em_with_restarts(
-    rows: TrainingRows, start: Mixture, settings: EMSettings, rng: np.random.Generator
-) -> FitState:
-    """Run EM, and restart the components that end up too small while that helps.
-
-    A component is too small if it has too few rows to determine a scatter, and less
-    than a quarter of the average number. A large one is split to take its place. But if
-    the rows are few and most components are too small, there are just too many.
-    """
-    best = run_em(rows, start, settings)
-    for _ in range(_MAX_RESTARTS):
-        counts = best.mixture.weights * rows.total_weight
-        enough, order = min(start.n_features + 1, counts.mean() / 4), np.argsort(counts)
-        too_small = order[: min(np.sum(counts < enough), len(counts) // 2)]
-        is_hopeless = np.median(counts) < enough < start.n_features + 1
-        if is_hopeless or not len(too_small):
-            break
-        sample = rows.sample(SAMPLE_ROWS * len(counts), rng)
-        pairs = np.c_[too_small, order[::-1][: len(too_small)]]
-        state = run_em(
-            rows, _split(sample, best.mixture, pairs, settings, rng), settings
-        )
-        if state.objective <= best.objective:
-            break
-        best = state
-    return best
-
-
-def _with_fixed_student(sample: TrainingRows, settings: EMSettings) -> EMSettings:
-    d = sample.X.shape[1]
-    of_one = replace(settings, learner=learner_for(StudentPrior(), d), tol=1e-2)
-    [fitted] = change_prior(sample, standard_mixture(1, d), of_one).priors
-    learner = FixedLearner(StudentPrior(min(vars(fitted)["df"], _LIGHTEST_PRIOR.df)))
-    return replace(settings, learner=learner, tol=max(settings.tol, _LEAST_TOL))
+        of_one = replace(em, learner=StudentLearner(StudentPrior()), tol=1e-2)
+        df = vars(change_prior(few, mixture, of_one).priors[0])["df"]
+        learner = PriorLearner(StudentPrior(min(df, _LIGHTEST_PRIOR.df)))
+        quick = replace(em, learner=learner, tol=max(em.tol, _LEAST_TOL))
+        mixture = run_em(sample, _best_partition(few, n, quick, rng), quick).mixture
+    return change_prior(sample, mixture, em)
 
 
 def _best_partition(
-    sample: TrainingRows, n: int, settings: EMSettings, rng: np.random.Generator
+    sample: TrainingRows, n: int, em: EMSettings, rng: np.random.Generator
 ) -> Mixture:
-    short = replace(settings, max_iter=_SHORT_RUN_ITERATIONS, verbose=False)
-    runs: list[FitState] = []
-    for labels in _partitions(sample, n, settings.learns_location, rng):
-        start = from_labels(sample, labels, n, settings)
-        if not runs and _is_well_separated(start, sample.total_weight):
-            return start
-        to_beat = max((state.objective for state in runs), default=-np.inf)
-        runs.append(run_em(sample, start, short, to_beat))
-        if len(runs) == 1 and _is_well_separated(runs[0].mixture, sample.total_weight):
+    """Keep the best of the short runs, or a first one that finds separate clusters."""
+    short = replace(em, max_iter=_SHORT_RUN_ITERATIONS, verbose=False)
+    X, weights, runs = sample.X, sample.weights, []
+    Y = em.whitening(em.whitening.fill(X, weights)[0] if sample.has_nan else X)
+    for labels in _partitions(Y, weights, n, em, rng):
+        runs.append(run_em(sample, _from_labels(Y, weights, labels, n, em), short))
+        if _is_well_separated(runs[0].mixture, sample.total_weight):
             break
     return max(runs, key=lambda state: state.objective).mixture
 
 
-def _split(
-    sample: TrainingRows,
-    mixture: Mixture,
-    pairs: Array,
-    settings: EMSettings,
-    rng: np.random.Generator,
-) -> Mixture:
-    """Replace each pair of components by two halves of the second one."""
-    labels = mixture.responsibilities(sample.X).argmax(axis=1)
-    weights, locations = mixture.weights.copy(), mixture.locations.copy()
-    roots = mixture.roots.copy()
-    quick = replace(settings, learner=FixedLearner(_LIGHTEST_PRIOR))
-    for pair in pairs:
-        members = sample.subset(labels == pair[1])
-        if members.total_weight:
-            sides = next(_partitions(members, 2, settings.learns_location, rng))
-            halves = from_labels(members, sides, 2, quick)
-            weights[pair] = halves.weights * weights[pair].sum()
-            locations[pair], roots[pair] = halves.locations, halves.roots
-    return Mixture.from_roots(weights, locations, roots, mixture.priors)
-
-
 def _partitions(
-    sample: TrainingRows, n: int, by_location: bool, rng: np.random.Generator
+    Y: Array, weights: Array, n: int, em: EMSettings, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """Yield labels that divide the rows in ``n``: by location, direction and norm.
+    """Yield labels that divide whitened rows in ``n``: by location, direction and norm.
 
     The cuts between norms are raised slightly, so that rounding can't separate ties.
     """
-    X, weights, norms = sample.X, sample.weights, np.sqrt(squared_norms(sample.X.T))
-    if by_location:
+    norms, d = np.sqrt(squared_norms(Y.T)), Y.shape[1]
+    if em.learns_location:
         # Whitening shrinks the very axes that separate clusters, so k-means undoes it.
-        points = X @ sample.coordinates.to_standard_units.T
-        points /= np.hypot(1, norms / np.sqrt(_MAX_SQUARED_NORM * X.shape[1]))[:, None]
+        points = Y @ em.whitening.to_standard_units.T
+        points /= np.hypot(1, norms / np.sqrt(_MAX_SQUARED_NORM * d))[:, None]
         yield k_means(points, weights, n, rng)
-    if X.shape[1] > 1:
-        units = X / norms[:, None].clip(1e-300)
+    if d > 1:
+        units = Y / norms[:, None].clip(1e-300)
         yield nearest_seeds(lambda i: 1 - (units[i] @ units.T) ** 2, weights, n, rng)
     order = np.argsort(norms)
     cuts = weighted_quantiles(norms[order], weights[order], np.arange(1, n) / n)
     yield np.searchsorted(cuts * (1 + 1e-9), norms)
+
+
+def _from_labels(
+    Y: Array, weights: Array, labels: Array, n: int, em: EMSettings
+) -> Mixture:
+    """Take one M-step from a partition of whitened rows, under a fixed prior."""
+    d, radial = Y.shape[1], em.learner.radial([em.learner.specification])
+    w = weights * radial(squared_norms(Y.T)[None].clip(0, 1e299), d, None)[1][0]
+    members = (np.flatnonzero(labels == k) for k in range(n))
+    moments = np.array([bordered_moment(Y[i].T, w[i], w[i]) for i in members])
+    counts = np.bincount(labels, weights, n)
+    statistics = Statistics(0.0, counts, moments[:, d, d], moments, Radii({}))
+    return MStep(standard_mixture(n, d), statistics, em).take()
 
 
 def _is_well_separated(mixture: Mixture, n_rows: float) -> bool:

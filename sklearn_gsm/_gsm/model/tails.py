@@ -1,6 +1,5 @@
 """Tail probabilities under a mixture: one column's CDF, and a whole row's p-value."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -11,8 +10,9 @@ from sklearn.utils import assert_all_finite
 from ..._stats.univariate import UnivariateDistribution, sinh_spaced_knots
 from ..._utils.parallel import fill_blocks, map_threads
 from ..._utils.types import Array
+from ..conditioning.completion import Conditioner
 from ..conditioning.patterns import PatternGroup, distinct_patterns
-from ..radial.integral import to_log_r2
+from ..quadrature import to_log_r2
 from .mixture import Mixture
 
 # Monte Carlo draws in all, and the fewest per component. They give p-values to 1%.
@@ -29,43 +29,35 @@ class UnivariateMixture(UnivariateDistribution):
 
     def logit_cdf(self, x: Array) -> Array:
         """Each component is symmetric, so half of ``P(R > r)`` lies beyond ``x``."""
-        terms, spike = [], self.mixture.spike
-        for k, c in enumerate(self.mixture.components):
-            log_r2 = to_log_r2(c.squared_radii(x[:, None]))
-            tail = c.survival(1)(log_r2) - np.log(2)
+        mixture, terms = self.mixture, []
+        for k, log_r2 in enumerate(to_log_r2(mixture.squared_radii(x[:, None]))):
+            tail = mixture.tables[k][1].survival(log_r2) - np.log(2)
             rest = np.log1p(-np.exp(tail))
-            sides = np.where(x < c.location, [tail, rest], [rest, tail])
-            terms.append(sides + np.log(self.mixture.weights[k]))
-        log_below, log_above = reduce(np.logaddexp, terms)
-        logits = log_below - log_above
-        return spike.mix_logits(logits, x) if spike else logits
+            sides = np.where(x < mixture.locations[k], [tail, rest], [rest, tail])
+            terms.append(sides + np.log(mixture.weights[k]))
+        logits = np.subtract(*reduce(np.logaddexp, terms))
+        return mixture.spike.mix_logits(logits, x) if mixture.spike else logits
 
     def log_density(self, x: Array) -> Array:
-        return self.mixture.log_density(x[:, None])
+        X, spike = x[:, None], self.mixture.spike
+        log_density = self.mixture.log_density_without_spike(X)
+        return spike.mix_log_density(log_density, X) if spike else log_density
 
     def knots(self) -> Array:
-        components, spike = self.mixture.components, self.mixture.spike
-        parts = [sinh_spaced_knots(c.location[0], c.root[0, 0]) for c in components]
-        return np.concatenate([*parts, spike.knots()] if spike else parts)
-
-
-def marginal_distributions(mixture: Mixture) -> list[UnivariateMixture]:
-    """Return the distribution of each column."""
-    columns = np.arange(mixture.n_features)[:, None]
-    return [UnivariateMixture(mixture.marginal(j)) for j in columns]
+        mixture, spike = self.mixture, self.mixture.spike
+        parts = map(sinh_spaced_knots, mixture.locations.flat, mixture.roots.flat)
+        return np.concatenate([*parts, spike.knots() if spike else []])
 
 
 @dataclass(frozen=True, eq=False)
 class PValues:
     """The p-values of rows under a mixture, whose tables are built on first use.
 
-    The training rows vary along the first ``rank`` standardized axes alone, so that is
-    the dimension of their radii's distribution. A row with missing values gets the
-    p-value of its other values, under their marginal.
+    The mixture's rank is the dimension of the radii's distribution. A row with missing
+    values gets the p-value of its other values, under their marginal.
     """
 
     mixture: Mixture
-    rank: int
 
     def __call__(self, X: Array, n_jobs: int | None = None) -> Array:
         """Return the probability of a density no higher than that of each row."""
@@ -79,73 +71,61 @@ class PValues:
         return spike.mix_p_values(p, X, at_spike[pattern_of_row])
 
     def _without_spike(self, X: Array, n_jobs: int | None) -> Array:
+        mixture, p = self.mixture, np.empty(len(X))
         with np.errstate(over="ignore", invalid="ignore"):
             is_complete = np.isfinite(X.sum())
         if is_complete:
-            return fill_blocks(np.empty(len(X)), self._of_complete, X, n_jobs)
+            return fill_blocks(p, self._of_complete, X, n_jobs)
         assert_all_finite(X, allow_nan=True, input_name="X")
-        missing = np.isnan(X)
 
-        def of_group(group: PatternGroup) -> Array:
+        def fill(group: PatternGroup) -> None:
             if not group.n_missing:
-                return self._of_complete(X[group.rows])
-            return self._of_incomplete(X, group) if group.rank else np.ones(1)
+                p[group.rows] = self._of_complete(X[group.rows])
+            else:
+                p[group.rows] = self._of_incomplete(X, group) if group.rank else 1
 
-        p, groups = (
-            np.empty(len(X)),
-            self.mixture.conditioner(self.rank).groups(missing),
+        conditioner = Conditioner(
+            mixture.locations, mixture.inverse_roots, mixture.rank
         )
-        for group, values in zip(
-            groups, map_threads(of_group, groups, n_jobs), strict=True
-        ):
-            p[group.rows] = values
+        list(map_threads(fill, conditioner.groups(np.isnan(X)), n_jobs))
         return p
 
     def _of_complete(self, X: Array) -> Array:
-        mixture = self.mixture.without_spike
-        if len(mixture.components) == 1:
-            [component] = mixture.components
-            log_r2 = to_log_r2(component.squared_radii(X))
-            return np.exp(component.survival(self.rank)(log_r2))
-        return np.exp(
-            np.interp(mixture.log_density(X), *self._distribution_of_complete)
-        )
+        mixture = self.mixture
+        if len(mixture.weights) == 1:
+            return self._beyond(mixture.squared_radii(X), mixture.rank)
+        log_density = mixture.log_density_without_spike(X)
+        return np.exp(np.interp(log_density, *self._distribution_of_complete))
 
     def _of_incomplete(self, X: Array, group: PatternGroup) -> Array:
-        mixture = self.mixture.without_spike
-        if len(mixture.components) == 1:
-            [r2] = mixture.conditioner().complete(X, group).r2
-            return np.exp(mixture.components[0].survival(group.rank)(to_log_r2(r2)))
-        p = np.empty(len(group.rows))
-        for i, missing in enumerate(group.columns.T):
-            observed = np.delete(np.arange(group.n_features), missing)
-            marginal, alike = mixture.marginal(observed), group.pattern == i
-            roots = [
-                self._root_of(c.root[observed], group.rank) for c in mixture.components
-            ]
-            distribution = _log_density_distribution(
-                marginal, roots, _FEWER_DRAWS_PER_PATTERN
-            )
-            log_density = marginal.log_density(X[group.rows[alike]][:, observed])
-            p[alike] = np.exp(np.interp(log_density, *distribution))
+        mixture, p = self.mixture, np.empty(len(group.rows))
+        if len(mixture.weights) == 1:
+            return self._beyond(mixture.conditioner.complete(X, group).r2, group.rank)
+        for i, observed in enumerate(group.complement.columns.T):
+            # The observed columns' roots are reduced to the axes along which they vary.
+            roots, alike = mixture.roots[:, observed], group.pattern == i
+            scales = np.linalg.norm(roots, axis=2, keepdims=True)
+            varying = roots[:, :, : mixture.rank] / scales
+            axes, lengths, _ = np.linalg.svd(varying, full_matrices=False)
+            roots = (scales * axes * lengths[:, None])[:, :, : group.rank]
+            marginal, rows = mixture.marginal(observed), X[group.rows[alike]]
+            table = _log_density_distribution(marginal, roots, _FEWER_DRAWS_PER_PATTERN)
+            log_density = marginal.log_density_without_spike(rows[:, observed])
+            p[alike] = np.exp(np.interp(log_density, *table))
         return p
 
-    def _root_of(self, rows_of_root: Array, rank: int) -> Array:
-        """Reduce some rows of a component's root to ``rank`` columns."""
-        scales = np.linalg.norm(rows_of_root, axis=1, keepdims=True)
-        varying = rows_of_root[:, : self.rank] / scales
-        axes, lengths, _ = np.linalg.svd(varying, full_matrices=False)
-        return scales * (axes * lengths)[:, :rank]
+    def _beyond(self, r2: Array, d: int) -> Array:
+        """Return the probability of a larger radius, under the only component."""
+        return np.exp(self.mixture.tables[0][d].survival(to_log_r2(r2[0])))
 
     @cached_property
     def _distribution_of_complete(self) -> tuple[Array, Array]:
-        mixture = self.mixture.without_spike
-        roots = [component.root[:, : self.rank] for component in mixture.components]
-        return _log_density_distribution(mixture, roots)
+        roots = self.mixture.roots[:, :, : self.mixture.rank]
+        return _log_density_distribution(self.mixture, roots)
 
 
 def _log_density_distribution(
-    mixture: Mixture, roots: Sequence[Array], saving: int = 1
+    mixture: Mixture, roots: Array, saving: int = 1
 ) -> tuple[Array, Array]:
     """Return increasing values of the log-density, and the log of its CDF at each.
 
@@ -159,12 +139,12 @@ def _log_density_distribution(
     log_p = log_expit(-2 * np.sinh(np.linspace(-2.6, 5.5, 2 * n + 1)))
     log_p_at_edges, log_p_at_middles = log_p[::2], log_p[1::2]
     scores = []
-    for component, root in zip(mixture.components, roots, strict=True):
-        log_r2 = component.survival(rank).approximate_inverse(log_p_at_middles)
+    for k, root in enumerate(roots):
+        log_r2 = mixture.tables[k][rank].survival.approximate_inverse(log_p_at_middles)
         Y = rng.standard_normal((n, rank))
         Y *= (np.exp(log_r2 / 2) / np.linalg.norm(Y, axis=1))[:, None]
-        X = component.location + Y @ root.T
-        scores.append(fill_blocks(np.empty(n), mixture.log_density, X))
+        X = mixture.locations[k] + Y @ root.T
+        scores.append(fill_blocks(np.empty(n), mixture.log_density_without_spike, X))
     order = np.argsort(scores, axis=None)
     log_strata = np.log(-np.diff(np.exp(log_p_at_edges)))
     log_weights = np.add.outer(np.log(mixture.weights), log_strata).ravel()

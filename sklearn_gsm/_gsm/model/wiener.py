@@ -206,7 +206,7 @@ class NoisyMixture:
 
 def with_noise(mixture: Mixture, noise_covariance: ArrayLike) -> NoisyMixture:
     """Return the model of a mixture's rows plus Gaussian noise of this covariance."""
-    noise = _check_noise_covariance(noise_covariance, mixture.components[0].scatter)
+    noise = _check_noise_covariance(noise_covariance, mixture.conditioner.scatters[0])
     return NoisyMixture(diagonalize_all(_discretize(mixture), noise))
 
 
@@ -217,12 +217,12 @@ def _discretize(mixture: Mixture) -> Iterator[DiscreteGSM]:
     which saves time and avoids overflow. The spike is a GSM with one multiplier, 1.
     """
     spike = mixture.spike
-    for weight, component in zip(mixture.weights, mixture.components, strict=True):
-        log_z2, log_weights = component.prior.nodes(component.n_features)
+    for k, scatter in enumerate(mixture.conditioner.scatters):
+        log_z2, log_weights = mixture.priors[k].nodes(mixture.n_features)
         kept = (log_z2 < 60) & (log_weights > -200)
-        log_proportion = np.log(weight) + np.log1p(-spike.weight if spike else 0)
+        log_proportion = np.log(mixture.weights[k] * (1 - spike.weight if spike else 1))
         log_z2, log_weights = log_z2[kept], log_weights[kept] + log_proportion
-        yield DiscreteGSM(component.location, component.scatter, log_z2, log_weights)
+        yield DiscreteGSM(mixture.locations[k], scatter, log_z2, log_weights)
     if spike:
         scatter = np.diag(spike.width**2)
         yield DiscreteGSM(spike.location, scatter, np.zeros(1), np.log([spike.weight]))

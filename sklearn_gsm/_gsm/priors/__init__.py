@@ -40,7 +40,6 @@ from .families import (
 )
 from .nonparametric import NonparametricPrior
 
-__all__ = ["GaussianPrior", "Prior", "PriorLike", "StudentPrior", "as_prior"]
 PriorLike: TypeAlias = str | Prior | FrozenDistribution
 
 _PRIORS_BY_NAME = {

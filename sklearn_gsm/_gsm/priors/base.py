@@ -16,8 +16,7 @@ from scipy.special import log_expit, log_softmax
 from scipy.stats.distributions import rv_frozen as FrozenDistribution
 
 from ..._utils.types import Array
-from ..radial.integral import RadialDensity, to_log_r2
-from ..radial.quadrature import integrate_nodes, node_step
+from ..quadrature import RadialDensity, integrate_nodes, node_step, to_log_r2
 
 # The nodes cover the range of log r2, from -80 to 690, with a margin on each side.
 LOG_Z2_MIN, LOG_Z2_MAX = -200.0, 750.0

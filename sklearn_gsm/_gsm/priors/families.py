@@ -23,8 +23,13 @@ from scipy.special import betaln, gammaln, log_softmax
 from ..._stats.logspace import shifted_exp, softplus
 from ..._utils.types import Array
 from ..._utils.validation import check_count, check_positive
-from ..radial.integral import RadialDensity, log_gaussian
-from ..radial.quadrature import in_chunks, integrate_density, nodes_at_peaks
+from ..quadrature import (
+    RadialDensity,
+    in_chunks,
+    integrate_density,
+    log_gaussian,
+    nodes_at_peaks,
+)
 from .base import MaybeNone, Nodes, Prior
 from .positive_stable import positive_stable_nodes
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import expit, gammaln
 
 from ..._utils.types import Array
-from ..radial.quadrature import node_step
+from ..quadrature import node_step
 from .base import LOG_Z2_MAX
 
 # Panels end where log(E - min E) has these values. E's density is negligible beyond.

@@ -9,24 +9,25 @@ from scipy import special, stats
 
 from sklearn_gsm import GSMDensity, StudentPrior
 from sklearn_gsm._gsm.fit import products
-from sklearn_gsm._gsm.fit.e_step import EStep
-from sklearn_gsm._gsm.fit.em import FitState, run_em
-from sklearn_gsm._gsm.fit.incremental import statistics_at
-from sklearn_gsm._gsm.fit.m_step import MStep
-from sklearn_gsm._gsm.fit.priors import learner_for
+from sklearn_gsm._gsm.fit.em import EMSettings, EStep, FitState, MStep, run_em
+from sklearn_gsm._gsm.fit.incremental import moved
 from sklearn_gsm._gsm.fit.rows import TrainingRows
-from sklearn_gsm._gsm.fit.settings import EMSettings
-from sklearn_gsm._gsm.frozen import mixture_from_parameters
+from sklearn_gsm._gsm.fit.stages import learner_for
+from sklearn_gsm._gsm.fit.whitening import Whitening
+from sklearn_gsm._gsm.frozen import checked_mixture
 
 DF, NO_ROUNDING = 4, np.zeros((2, 2))
 LOCATIONS, WEIGHTS = np.array([[0.0, 1], [2, -1]]), np.array([0.3, 0.7])
 SCATTERS = np.array([[[1, 0.5], [0.5, 2]], [[3, 0], [0, 1]]])
-START = mixture_from_parameters(LOCATIONS, SCATTERS, StudentPrior(DF), WEIGHTS)
+START = checked_mixture(LOCATIONS, SCATTERS, StudentPrior(DF), WEIGHTS)
 
 
 def settings(tol=1e-8, max_iter=500, prior=START.priors[0], rounding=NO_ROUNDING):
+    identity = Whitening(np.zeros(2), np.ones(2), np.eye(2), np.eye(2)[:0])
     learner = learner_for(prior, 2)
-    return EMSettings(learner, True, rounding, tol, max_iter, False, 2, np.eye(2))
+    return EMSettings(
+        identity, learner, True, rounding, tol, max_iter, False, 2, np.eye(2)
+    )
 
 
 @pytest.fixture
@@ -64,29 +65,29 @@ def test_one_iteration_is_the_textbook_update(
 
     new = MStep(START, statistics, settings(tol)).take(fit_prior=False)
     assert_allclose(new.weights, counts.sum(axis=1) / rows.total_weight, rtol=1e-5)
-    for k, component in enumerate(new.components):
+    for k, root in enumerate(new.roots):
         w, n = counts[k] * em_weights[k], counts[k].sum()
-        assert_allclose(component.location, w @ rows.X / w.sum(), atol=1e-5)
+        assert_allclose(new.locations[k], w @ rows.X / w.sum(), atol=1e-5)
         scatter = np.cov(rows.X.T, aweights=w, bias=True) * w.sum() / n
         precision = np.linalg.inv(SCATTERS[k])
         sphere = np.eye(2) * np.trace(precision @ scatter) / np.trace(precision)
         shape = n * scatter + 2 * sphere
         size = np.trace(np.linalg.solve(shape, scatter)) / 2
-        assert_allclose(component.scatter, size * shape, 1e-4)
+        assert_allclose(root @ root.T, size * shape, 1e-4)
 
 
 def test_products_are_not_used_where_they_would_cancel():
-    far = mixture_from_parameters(1e9 * LOCATIONS, SCATTERS, "gaussian", WEIGHTS)
+    far = checked_mixture(1e9 * LOCATIONS, SCATTERS, "gaussian", WEIGHTS)
     assert products.Products.if_accurate(far, 1e-3) is None
 
 
 def test_a_rounding_covariance_adds_to_a_gaussians_scatter(rows):
-    start = mixture_from_parameters([0, 0], np.eye(2), "gaussian", None)
+    start = checked_mixture([0, 0], np.eye(2), "gaussian", None)
     rounding = np.diag([0.5, 2.0])
     em = replace(settings(1e-10, 50, start.priors[0], rounding), n_pseudo=0)
-    [fitted] = run_em(rows, start, em).mixture.components
+    [root] = run_em(rows, start, em).mixture.roots
     expected = np.cov(rows.X.T, aweights=rows.weights, bias=True) + rounding
-    assert_allclose(fitted.scatter, expected, rtol=1e-4)
+    assert_allclose(root @ root.T, expected, rtol=1e-4)
 
 
 def test_momentum_needs_far_fewer_iterations_than_plain_em(rows):
@@ -127,10 +128,10 @@ def test_a_long_column_with_a_peak_narrower_than_its_bins_is_fitted_exactly(rng)
 
 def test_kept_statistics_follow_a_change_of_scale_as_a_new_e_step_would(rows):
     old, new = (
-        mixture_from_parameters([1, 1], scale * SCATTERS[0], StudentPrior(DF), None)
+        checked_mixture([1, 1], scale * SCATTERS[0], StudentPrior(DF), None)
         for scale in (1, 3)
     )
     before, after = (EStep(mixture, settings())(rows) for mixture in (old, new))
-    moved = statistics_at(new, FitState(old, 0, before), settings())
-    traces = [np.trace(statistics.moments[0, :2, :2]) for statistics in (moved, after)]
+    kept = moved(FitState(old, 0, before), new, settings()).statistics
+    traces = [np.trace(statistics.moments[0, :2, :2]) for statistics in (kept, after)]
     assert traces[0] == pytest.approx(traces[1], rel=1e-4)

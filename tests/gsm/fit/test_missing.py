@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 from sklearn.covariance import LedoitWolf
 
 from sklearn_gsm import GammaPrior, GSMDensity, StudentPrior
-from sklearn_gsm._gsm.fit.conditional.optimization import ConditionalObjective
+from sklearn_gsm._gsm.fit.conditional import ConditionalObjective
 from sklearn_gsm._gsm.fit.rows import TrainingRows
 
 SCATTER = np.array([[2.0, 1.0, -0.5], [1.0, 1.0, 0.1], [-0.5, 0.1, 3.0]])
@@ -182,7 +182,7 @@ def test_the_conditional_gradient_matches_finite_differences(rng, prior):
     X = TRUTH.sample(200, random_state=0).round()
     holes = np.c_[X[:, 0], hide(X[:, 1:], 0.3)]
     fit = GSMDensity(prior, 2, conditional=True, random_state=0).fit(holes)._fit
-    rows = TrainingRows(X, rng.random(200), None, None, fit.summary.whitening, holes)
+    rows = TrainingRows(holes, rng.random(200), has_nan=True)
     problem = ConditionalObjective(rows, fit.state.mixture, fit.em)
     x = rng.normal(0, 0.05, problem.scales.size)
     gradient = problem.loss_and_gradient(x)[1]

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from sklearn_gsm import GSMDensity
-from sklearn_gsm._gsm.fit.conditional.student import Students, student_gradient
+from sklearn_gsm._gsm.fit.stochastic import Students, student_gradient
 
 
 @pytest.fixture

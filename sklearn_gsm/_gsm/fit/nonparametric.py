@@ -16,14 +16,13 @@ from math import ceil, floor
 import numpy as np
 from scipy.special import expit
 
-from ...._stats.logspace import shifted_exp, softplus
-from ...._utils.types import Array
-from ...priors import Prior
-from ...priors.nonparametric import LearnedPrior
-from ...radial.histogram import Radii, bin_width
-from ...radial.integral import gaussian_spread, log_gaussian
-from ...radial.table import StackedTable
-from .base import PriorFit, PriorLearner, Radial, tabulated
+from ..._stats.logspace import shifted_exp, softplus
+from ..._utils.types import Array
+from ..priors import Prior
+from ..priors.nonparametric import LearnedPrior
+from ..quadrature import gaussian_spread, log_gaussian
+from ..radial import StackedTable
+from .priors import PriorFit, PriorLearner, Radii, bin_width
 
 # The lightest tail is that of a Student with this df. It adds next to nothing to a
 # Gaussian's spread, and still gives a far outlier a moderate score.
@@ -49,32 +48,17 @@ class NonparametricLearner(PriorLearner):
     between two of its nodes then loses at most 0.001 nats.
     """
 
+    needs_radii, has_bounded_weights = True, False
+
     def __init__(self, specification: Prior, d: int) -> None:
         super().__init__(specification)
         self._step = min(gaussian_spread(d), 1) / 2
 
-    def radial(self, priors: Sequence[Prior]) -> Radial:
-        log_z2, weights = _stack(priors)
-
-        def table(d: int) -> StackedTable:
-            ends = log_z2[0] - _LOWER_MARGIN, log_z2[-1] - _UPPER_MARGIN + _LOWER_MARGIN
-            log_r2 = np.arange(*ends, bin_width(d)) + np.log(d)
-            log_largest, terms = shifted_exp(log_gaussian(log_r2[:, None], log_z2, d))
-            density = np.dot(weights, terms.T)
-            precision = np.dot(weights * np.exp(-log_z2), terms.T) / density
-            slopes = -np.exp(log_r2) * precision / 2
-            log_density = log_largest + np.log(density)
-            return StackedTable(log_density, slopes, log_r2[0], bin_width(d))
-
-        return tabulated(table)
-
-    def fit(self, radii: Radii, start: Sequence[Prior] | None, tol: float) -> PriorFit:
+    def fit(self, radii: Radii, start: Sequence[Prior], tol: float) -> PriorFit:
         """Fit the weights. The grid can take any scale, so the scatters keep theirs."""
         grid = _Grid(radii, self._step)
-        weights, _ = grid.run_em(grid.likelihoods, grid.starting_weights(start), tol)
-        priors = [
-            LearnedPrior(grid.log_z2, row) for row in weights + grid.pseudo_weights
-        ]
+        weights = grid.run_em(grid.likelihoods, grid.starting_weights(start), tol)[0]
+        priors = [LearnedPrior(grid.log_z2, w) for w in weights + grid.pseudo_weights]
         return PriorFit(priors, np.zeros(len(priors)))
 
     def gradient(self, radii: Radii, priors: Sequence[Prior]) -> Array:
@@ -91,6 +75,17 @@ class NonparametricLearner(PriorLearner):
         grid = _Grid(radii.shifted(-medians), self._step)
         pairs = zip(*grid.smooth(self._step), strict=True)
         return PriorFit([LearnedPrior(grid.log_z2, *pair) for pair in pairs], medians)
+
+    def _table(self, priors: Sequence[Prior], d: int) -> StackedTable:
+        log_z2, weights = _stack(priors)
+        ends = log_z2[0] - _LOWER_MARGIN, log_z2[-1] - _UPPER_MARGIN + _LOWER_MARGIN
+        log_r2 = np.arange(*ends, bin_width(d)) + np.log(d)
+        log_largest, terms = shifted_exp(log_gaussian(log_r2[:, None], log_z2, d))
+        density = np.dot(weights, terms.T)
+        precision = np.dot(weights * np.exp(-log_z2), terms.T) / density
+        slopes = -np.exp(log_r2) * precision / 2
+        log_density = log_largest + np.log(density)
+        return StackedTable(log_density, slopes, log_r2[0], bin_width(d))
 
 
 class _Grid:
@@ -123,9 +118,9 @@ class _Grid:
         self.pseudo_weights = pseudo_counts / self._totals
         self._floor = np.dot(self.pseudo_weights, self.likelihoods.T)
 
-    def starting_weights(self, priors: Sequence[Prior] | None) -> Array:
+    def starting_weights(self, priors: Sequence[Prior] = ()) -> Array:
         """Return the earlier priors on this grid, where every weight can still grow."""
-        if not priors:
+        if not (priors and isinstance(priors[0], LearnedPrior)):
             return self.pseudo_weights * self._totals
         log_z2, earlier = _stack(priors)
         moved = [np.interp(self.log_z2, log_z2, row, 0, 0) for row in earlier]
@@ -139,13 +134,10 @@ class _Grid:
         Each step starts from beyond the last one, by a momentum that restarts whenever
         the likelihood falls (Biggs and Andrews, 1997).
         """
-        shares, n_rises = self._n_rows / self._totals, 0
-        best, last, ahead = (
-            -np.inf,
-            weights,
-            weights * shares / weights.sum(1, keepdims=True),
-        )
+        shares, best, n_rises = self._n_rows / self._totals, -np.inf, 0
+        last = ahead = weights
         for _ in range(_MAX_STEPS):
+            ahead = ahead * (shares / ahead.sum(axis=1, keepdims=True))
             densities = np.dot(ahead, likelihoods.T) + self._floor
             mean = np.vdot(self.counts, np.log(densities)) / self._totals.sum()
             weights = ahead * np.dot(self.counts / densities, likelihoods) + 1e-100
@@ -153,11 +145,8 @@ class _Grid:
             if 0 <= mean - best < tol:
                 break
             n_rises, best = n_rises + 1 if mean > best else 1, mean
-            ahead = weights * np.minimum(weights / last, 10) ** (
-                (n_rises - 1) / (n_rises + 1)
-            )
-            ahead *= shares / ahead.sum(axis=1, keepdims=True)
-            last = weights
+            momentum = (n_rises - 1) / (n_rises + 1)
+            last, ahead = weights, weights * np.minimum(weights / last, 10) ** momentum
         return weights, densities
 
     def smooth(self, step: float) -> tuple[Array, Array]:
@@ -168,35 +157,27 @@ class _Grid:
         those aren't reported, since the weights' sum is fixed and the scatter has
         already counted the scale.
         """
-        n = len(self.counts)
+        n, best = len(self.counts), self.starting_weights()
         tol = max(_FINAL_GAIN / self._totals.mean(), _FINAL_GAIN_PER_ROW)
-        best, dofs, criteria = (
-            self.starting_weights(None),
+        dofs, criteria, is_improving = (
             np.zeros(n),
             np.full(n, -np.inf),
+            np.ones(n, bool),
         )
-        improving = np.arange(n)
         widths = 2 ** np.arange(int(np.log2(_MAX_KERNEL_WIDTH / step)) + 1)
         for width in *widths[::-1], 0:
             kernels = _kernels(len(self.log_z2), round(self.log_z2[0] / step), width)
-            likelihoods = (
-                np.dot(self.likelihoods, kernels.T) if width else self.likelihoods
-            )
-            weights, densities = self.run_em(
-                likelihoods, np.dot(best + self.pseudo_weights, kernels.T), tol
-            )
-            improved = []
-            for k in improving:
-                dof = _degrees_of_freedom(
-                    likelihoods, weights[k], densities[k], self.counts[k]
-                )
-                criterion = (
-                    self.counts[k] @ np.log(densities[k]) - _PENALTY_PER_DOF * dof
-                )
-                if criterion > criteria[k]:
+            columns = np.dot(self.likelihoods, kernels.T) if width else self.likelihoods
+            start = np.dot(best + self.pseudo_weights, kernels.T)
+            weights, densities = self.run_em(columns, start, tol)
+            for k in np.flatnonzero(is_improving):
+                counts = self.counts[k]
+                dof = _degrees_of_freedom(columns, weights[k], densities[k], counts)
+                criterion = counts @ np.log(densities[k]) - _PENALTY_PER_DOF * dof
+                is_improving[k] = criterion > criteria[k]
+                if is_improving[k]:
                     best[k], dofs[k], criteria[k] = weights[k] @ kernels, dof, criterion
-                    improved.append(k)
-            if not len(improving := np.array(improved)):
+            if not is_improving.any():
                 break
         return best + self.pseudo_weights, np.maximum(dofs - 2, 0)
 
@@ -239,9 +220,7 @@ def _degrees_of_freedom(
     Each counts by its information, over that plus the information of a tenth of a row.
     """
     used = weights * counts.sum() > 0.01
-    scores = (
-        likelihoods[:, used] * weights[used] * (np.sqrt(counts) / densities)[:, None]
-    )
+    scores = likelihoods[:, used] * np.outer(np.sqrt(counts) / densities, weights[used])
     informations = np.linalg.eigvalsh(scores.T @ scores).clip(0)
     return float(np.sum(informations / (informations + 0.1)))
 

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_gsm import NonparametricPrior
-from sklearn_gsm._gsm.fit.priors import learner_for
-from sklearn_gsm._gsm.fit.priors.nonparametric import _Grid
-from sklearn_gsm._gsm.radial.histogram import Radii
+from sklearn_gsm._gsm.fit.nonparametric import _Grid
+from sklearn_gsm._gsm.fit.priors import Radii
+from sklearn_gsm._gsm.fit.stages import learner_for
 
 LEARNER = learner_for(NonparametricPrior(), 10)
 
@@ -30,7 +30,7 @@ def finish(r2, bounds=np.inf):
 def test_momentum_reaches_the_likelihood_that_plain_em_converges_to(r2):
     grid = _Grid(radii_of(r2), 0.25)
     floor = grid.pseudo_weights @ grid.likelihoods.T
-    start = weights = grid.starting_weights(None)
+    start = weights = grid.starting_weights()
     for _ in range(3000):
         weights = weights * (2000 / 2003) / weights.sum(axis=1, keepdims=True)
         densities = weights @ grid.likelihoods.T + floor
@@ -41,8 +41,8 @@ def test_momentum_reaches_the_likelihood_that_plain_em_converges_to(r2):
 
 
 def test_the_table_of_all_priors_agrees_with_the_quadrature_of_each(r2):
-    priors, _ = LEARNER.fit(radii_of(r2), None, 1e-6)
-    log_densities, weights = LEARNER.radial(priors)(r2, 10)
+    priors, _ = LEARNER.fit(radii_of(r2), [], 1e-6)
+    log_densities, weights = LEARNER.radial(priors)(r2, 10, None)
     for k, prior in enumerate(priors):
         exact = prior.radial(np.log(r2[k]), 10)
         assert_allclose(log_densities[k], exact.log_density, atol=1e-3)

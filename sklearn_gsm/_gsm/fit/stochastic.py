@@ -1,24 +1,51 @@
-"""The conditional log-likelihood of a mixture of Students, and its gradient.
+"""Stochastic gradient ascent on the conditional likelihood of a mixture of Students.
 
-This is the closed form of what ``optimization`` gets from two E-steps. It treats all
-components at once in single precision, so it is quick even on a few hundred rows.
+L-BFGS reads every row for each of its hundreds of steps. Adam (Kingma and Ba, 2015)
+takes a step for each small batch, and gets as far in ten passes. Its step size falls
+linearly to zero, so the number of passes is fixed beforehand. So few passes also keep
+the fit from following the noise, as a ridge penalty would.
 
-Let a component standardize a row to a context of ``c`` values with the squared radius
-``r2``, and a residual ``e``. With ``s = df + r2`` and ``n = df + c``, it is a mixture
-of experts (Jacobs et al., 1991)::
+Each step multiplies a component's affine map by one near the identity (the relative
+gradient of Cardoso and Laheld, 1996). One step size thus suits components of any scale.
+
+The gradient has a closed form, which is quick even on a few hundred rows. Let a
+component standardize a row to a context of ``c`` values with the squared radius ``r2``,
+and a residual ``e``. With ``s = df + r2`` and ``n = df + c``, the model is a mixture of
+experts (Jacobs et al., 1991)::
 
     gate    proportional to  weight * determinant * s**(-n / 2),
     expert  e * sqrt(n / s)  is Student with n degrees of freedom.
 """
 
+from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln
+from scipy.special import betaln, digamma, gammaln, softmax
 
-from ...._stats.logspace import normalize_log_joint
-from ...._utils.types import Array
+from ..._stats.logspace import normalize_log_joint
+from ..._utils.adam import Adam, draw_batches
+from ..._utils.parallel import fill_blocks, progress
+from ..._utils.types import Array
+from ..model.mixture import Mixture
+from ..priors import StudentPrior
+from .em import EMSettings, FitState, with_exp_diagonal
+from .preprocessing import Settings
+from .rows import TrainingRows
 
+# A batch is large enough to hide NumPy's overhead, and small enough for the cache.
+# Within that range, it is chosen to give a pass this many steps. A pass over few rows
+# repeats them, to have at least half as many.
+_MIN_BATCH, _MAX_BATCH, _STEPS_PER_PASS = 64, 1024, 96
+# The random start and its step size were chosen by held-out bits within Kodak's
+# odd-numbered images. A step size is divided by the square root of the number of steps.
+_INITIAL_DF, _INITIAL_NOISE, _STEP_FROM_RANDOM = 3.0, 0.1, 0.25
+# A joint fit has farther to go. This step matched L-BFGS on tables with curved
+# responses.
+_STEP_FROM_JOINT = 0.4
+# Beyond these degrees of freedom, a conditional distribution hardly changes.
+_LOG_DF_RANGE = np.log([0.1, 1000])
+_MAX_VALUE = 1e8  # The squares of standardized values must fit in float32.
 # A narrower bin is widened to this, and its mass scaled back. The density is then still
 # nearly constant within it, and the difference of two tails keeps four digits.
 _LEAST_HALF_WIDTH = 1e-3
@@ -47,6 +74,83 @@ class _Experts(NamedTuple):
     by_log_s: Array
     by_log_jacobian: Array
     by_n: Array
+
+
+def fit_stochastically(
+    rows: TrainingRows,
+    start: Mixture | None,
+    settings: Settings,
+    em: EMSettings,
+    rng: np.random.Generator,
+) -> FitState:
+    """Continue from ``start``, or else keep the best of ``n_init`` random starts.
+
+    A random start perturbs the whitening, so all components begin with about one shape.
+    """
+    n, d, fixed_df = (
+        settings.n_components,
+        em.whitening.rank,
+        vars(settings.prior)["df"],
+    )
+    rows = rows.with_weights(rows.counts())
+    X = np.ones((len(rows.X), d + 1), np.float32)
+    fill_blocks(
+        X[:, :-1], lambda x: em.whitening(x).clip(-_MAX_VALUE, _MAX_VALUE), rows.X
+    )
+    data = TrainingRows(X, rows.weights)
+    width = settings.bin_width and settings.bin_width * em.whitening.matrix[-1, 0]
+    log_df = np.full(n, np.log(fixed_df or _INITIAL_DF))
+    if start:
+        log_df = log_df if start.df is None else np.log(start.df)
+        first = Students(start.affine, np.log(start.weights), log_df)
+        return _ascend(data, width, first, _STEP_FROM_JOINT, em, rng)
+    is_free = np.c_[np.tri(d, k=-1), np.full(d, em.learns_location)]
+    shape = settings.n_init if n > 1 else 1, n, d, d + 1
+    noise = is_free * _INITIAL_NOISE / np.sqrt(d) * rng.standard_normal(shape)
+    starts = (Students(A, np.zeros(n), log_df) for A in np.eye(d, d + 1) + noise)
+    runs = (_ascend(data, width, s, _STEP_FROM_RANDOM, em, rng) for s in starts)
+    return max(runs, key=lambda state: state.objective)
+
+
+def _ascend(
+    rows: TrainingRows,
+    bin_width: float | None,
+    students: Students,
+    step_size: float,
+    em: EMSettings,
+    rng: np.random.Generator,
+) -> FitState:
+    """Make ``0.1 / sqrt(tol)`` passes, which is 10 at a mixture's default.
+
+    A pass may be cut short. A fit of ``p`` parameters to ``n`` rows loses ``p / 2n``
+    nats per row to sampling error, so ``p / tol`` rows in all are enough.
+    """
+    tol, fixed_df = max(em.tol, 1e-12), vars(em.learner.specification)["df"]
+    planned = ceil(0.1 / sqrt(tol))
+    n_passes, n_parameters = min(planned, em.max_iter), students.affine.size / 2
+    n_rows = min(max(rows.total_weight, len(rows.X)), n_parameters / tol / planned)
+    size = int(np.clip(n_rows // _STEPS_PER_PASS, _MIN_BATCH, _MAX_BATCH))
+    n_batches = max(int(n_rows // size), _STEPS_PER_PASS // 2)
+    adam = Adam(students, step_size, n_passes * n_batches)
+    for _ in progress(range(n_passes), em.verbose):
+        total = 0.0
+        for batch in draw_batches(rows.X, rows.weights, n_batches, size, rng):
+            mean, gradient = student_gradient(
+                students, batch, em.rounding[-1, -1], bin_width
+            )
+            step, total = Students(*adam.step(gradient)), total + mean
+            # The standardized rows y become A y + b, with a triangular A.
+            affine = with_exp_diagonal(step.affine[:, :, :-1]) @ students.affine
+            affine[:, :, -1] += em.learns_location * step.affine[:, :, -1]
+            log_df = students.log_df
+            if not fixed_df:
+                log_df = np.clip(log_df + step.log_df, *_LOG_DF_RANGE)
+            students = Students(affine, students.log_weights + step.log_weights, log_df)
+    matrices, shifts = students.affine[:, :, :-1], students.affine[:, :, -1:]
+    locations = np.linalg.solve(matrices, -shifts)[:, :, 0]
+    priors = [StudentPrior(fixed_df or df) for df in np.exp(students.log_df).tolist()]
+    mixture = Mixture(softmax(students.log_weights), locations, matrices, priors)
+    return FitState(mixture, total / n_batches, None, n_passes, planned == n_passes)
 
 
 def student_gradient(
