@@ -322,7 +322,8 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         """
         warm = self._last_fit() if check_flag(self.warm_start, "warm_start") else None
         self._kept_rows, seen = None, made_up_rows(X) if is_lazy(X) else X
-        self._header = Header.of(seen)
+        if not warm:
+            self._header = Header.of(seen)
         if is_lazy(X):
             check_training_rows(self, seen, None, not warm, takes_empty_columns=True)
             settings = self._settings(warm)

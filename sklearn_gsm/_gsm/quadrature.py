@@ -23,6 +23,8 @@ from .._utils.types import Array
 
 # Mahalanobis radii are clipped to [4e-18, 7e149], near float64's resolution and range.
 LOG_R2_MIN, LOG_R2_MAX = -80.0, 690.0
+# The Gauss-Legendre rule, for integrands that don't vanish at the ends of a panel.
+GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 class RadialDensity(NamedTuple):

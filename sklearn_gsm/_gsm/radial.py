@@ -19,12 +19,18 @@ from .._stats.logspace import shifted_exp
 from .._utils.buffers import Buffers
 from .._utils.types import Array
 from .priors import Prior, StudentPrior
-from .quadrature import LOG_R2_MAX, LOG_R2_MIN, gaussian_spread, to_log_r2
+from .quadrature import (
+    GAUSS_NODES,
+    GAUSS_WEIGHTS,
+    LOG_R2_MAX,
+    LOG_R2_MIN,
+    gaussian_spread,
+    to_log_r2,
+)
 
 # Tables cover this range of log(r2 / d), which is 1e-7 to 8,000 times the scale. The
 # few rows outside it are evaluated directly.
 TABLE_RANGE = np.array([-32.0, 18.0])
-_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 class RadialTable:
@@ -177,11 +183,11 @@ class RadialSurvival(CheckedTable):
         rate = (np.exp(low + self._table.log_precision(low)) - d) / 8
         rate = np.maximum(np.where(np.abs(rate) < 1e-9, 1e-9, rate), -30 / width)
         x_change = np.expm1(-rate * width)
-        log_x = np.log1p(np.outer(x_change, (1 + _GAUSS_NODES) / 2))
+        log_x = np.log1p(np.outer(x_change, (1 + GAUSS_NODES) / 2))
         log_r2 = np.minimum(low[:, None] - log_x / rate[:, None], LOG_R2_MAX)
         log_density = self._table.log_density(log_r2.ravel()).reshape(log_r2.shape)
         log_largest, terms = shifted_exp(log_density + d / 2 * log_r2 - log_x)
-        total = terms @ _GAUSS_WEIGHTS * -x_change / (2 * rate)
+        total = terms @ GAUSS_WEIGHTS * -x_change / (2 * rate)
         log_constant = d / 2 * np.log(np.pi) - gammaln(d / 2)
         return log_constant + log_largest + np.log(total)
 

@@ -174,7 +174,7 @@ def fit_generalized(
     noise = whitening @ np.c_[np.diag(gsm.summary.errors), null_axes]
     noise = np.linalg.cholesky(noise @ noise.T + 1e-12 * np.eye(d))
     training, held_out = preprocess(rows, gsm.settings)[0].hold_out()
-    training = training.with_weights(training.counts())
+    training = training.compact()
     held_out = held_out if len(held_out.X) else training
 
     def whiten(X: Array) -> Array:

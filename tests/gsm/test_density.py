@@ -233,10 +233,13 @@ def test_a_duplicated_column_leaves_the_prior_as_it_was(rng):
 
 
 @pytest.mark.parametrize("prior", PRIORS)
-def test_a_mostly_zero_column_is_fitted(rng, prior):
+def test_a_mostly_zero_column_leaves_the_density_of_the_others(rng, prior):
     X = draw(rng, 2000, 3, "student", 4) - 3
     X[100:, 1] = 0
-    assert np.isfinite(GSMDensity(prior).fit(X).score_samples(X)).all()
+    model, others = GSMDensity(prior).fit(X), X[:, ::2]
+    assert np.isfinite(model.score_samples(X)).all()
+    alone = GSMDensity(prior).fit(others).score(others)
+    assert model.marginal([0, 2]).score(others) > alone - 0.05
 
 
 @pytest.mark.parametrize("prior", PRIORS)

@@ -5,7 +5,6 @@ Gaussian's conditional location and scatter, and the observed ones only update t
 distribution of the multiplier. Missing values, regression and imputation all rest on
 this. Read ``completion`` first.
 
-- ``patterns``: the groups of rows that are solved together.
 - ``completion``: the linear algebra, for many rows and components at once.
 - ``terms``: the distribution of one missing value under one component.
 - ``distribution``: a mixture of those for each row, which is what users get.

@@ -193,7 +193,7 @@ class ConditionalObjective:
         )
         self.scales = self._preconditioner()
         X = np.ascontiguousarray(rows.X[:, 1:])
-        self._contexts = TrainingRows(X, rows.counts(), rows.n_jobs, rows.has_nan)
+        self._contexts = TrainingRows(X, rows.weights, rows.n_jobs, rows.has_nan)
         axes = whitening.matrix[:-1, 1:], whitening.null_space[:, 1:]
         whitening = Whitening(whitening.origin[1:], whitening.scale[1:], *axes)
         self._context_em = replace(
@@ -301,7 +301,7 @@ def _unrounded(
 
     A row that stands for many gets many draws, and few rows are all drawn repeatedly.
     """
-    rows = rows.with_weights(rows.counts())
+    rows = rows.compact()
     n_draws = max(len(rows.X), SAMPLE_ROWS)
     copies = np.ceil(rows.weights * (n_draws / rows.total_weight) - 1e-9).astype(int)
     X = np.repeat(rows.X.astype(np.float64), copies, axis=0)
@@ -322,7 +322,7 @@ def _weigh_histogram(
     the proportions that suit held-out rows, so it is as good as either.
     """
     X, width = held_out.X.astype(np.float64), model.bin_width
-    values, counts = distinct_values(training.X[:, 0], training.counts())
+    values, counts = distinct_values(training.X[:, 0], training.weights)
     histogram = _smooth_histogram(values, counts, width)
     alone = ConditionalDistribution([histogram.terms(len(X))])
     log_ratios = log_convolved_density(alone, X[:, 0], width) - model.log_score(X)

@@ -137,6 +137,7 @@ class FitState(NamedTuple):
 
 def run_em(rows: TrainingRows, start: Mixture, settings: EMSettings) -> FitState:
     """Run EM on rows that are in memory."""
+    rows = settings.whitening.applied_to(rows)
 
     def e_step(mixture: Mixture, inner_r2: Array | None) -> Statistics:
         return EStep(mixture, settings, inner_r2)(rows)
@@ -248,7 +249,7 @@ class EStep:
             return rows.sum(partial(self._of_incomplete, rows.buffers))
         n, d = self._mixture.locations.shape
         n_copies = 1 if self._products and d >= MANY_COLUMNS else n
-        return rows.sum(partial(self._of_complete, rows.buffers), n_copies)
+        return rows.sum(partial(self._of_complete, rows), n_copies)
 
     @cached_property
     def _in_data(self) -> Conditioner:
@@ -257,16 +258,18 @@ class EStep:
         parameters = mixture.locations, mixture.inverse_roots
         return Conditioner(*parameters, self._whitening.rank)
 
-    def _of_complete(self, buffers: Buffers, X: Array, weights: Array) -> Statistics:
-        X, (n, d) = buffers.as_float64("rows", X), self._mixture.locations.shape
+    def _of_complete(self, rows: TrainingRows, X: Array, weights: Array) -> Statistics:
+        (n, d), buffers = self._mixture.locations.shape, rows.buffers
+        X = whitened = buffers.as_float64("rows", X)
         if products := self._products:
-            whitened = self._whitening(X, out=buffers.get("whitened", (d, len(X))))
+            if not rows.is_whitened:
+                whitened = self._whitening(X, out=buffers.get("whitened", (d, len(X))))
             if max(whitened.max(), -whitened.min()) < _MAX_MODERATE_VALUE:
                 r2, values = products.radii(whitened, buffers)
-                return self._expect(
-                    r2, partial(products.moments, values), weights, buffers
-                )
-        Y, model = buffers.get("standardized", (n, d, len(X))), self._in_data
+                moments = partial(products.moments, values)
+                return self._expect(r2, moments, weights, buffers)
+        model = self._mixture if rows.is_whitened else self._in_data
+        Y = buffers.get("standardized", (n, d, len(X)))
         standardize(X, model.locations, model.inverse_roots[:, :d], out=Y)
         return self._expect(squared_norms(Y), partial(_moments, Y), weights, buffers)
 

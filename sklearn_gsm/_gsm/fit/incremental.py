@@ -58,10 +58,10 @@ def add_chunk(fit: Fit, chunk: TrainingRows) -> Fit:
         fit = _with_moments(fit)
     summary, past, em = fit.summary, fit.state, fit.em
     n_seen = summary.n_rows / (1 - summary.spike.weight if summary.spike else 1)
-    rows = replace(chunk, spike=summary.spike or _find_new_spike(fit, chunk))
+    rows = chunk.without(spike := summary.spike or _find_new_spike(fit, chunk))
     squares = summary.squares + sums_of_squares_about(rows, summary.center)
     counts = n_seen + chunk.total_weight, summary.n_rows + rows.total_weight
-    summary = replace(summary, spike=rows.spike).recounted(*counts, squares)
+    summary = replace(summary, spike=spike).recounted(*counts, squares)
     is_off_plane = em.whitening.is_off_plane
     if len(em.whitening.null_space) and rows.sum(lambda X, w: w @ is_off_plane(X)):
         raise ValueError(

@@ -212,6 +212,6 @@ def _totals(
     everything = TrainingRows.of(as_rows(X), weights / unit, n_jobs, conditional=False)
     if not (n_all := everything.total_weight):
         return None
-    rows = replace(everything, spike=summary.spike)
+    rows = everything.without(summary.spike)
     squares = sums_of_squares_about(rows, summary.center) if with_squares else 0
     return _Totals(function(rows), n_all, rows.total_weight, squares)

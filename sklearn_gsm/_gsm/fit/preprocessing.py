@@ -111,7 +111,7 @@ def preprocess(rows: TrainingRows, settings: Settings) -> tuple[TrainingRows, Su
     if (settings.conditional or steps.all()) and not (rows.weights % 1).any():
         # Dependent columns repeat rows more often than independent ones would. Those
         # copies take nothing from what the other rows say.
-        n_effective = max(n_effective, float(np.count_nonzero(rows.counts())))
+        n_effective = max(n_effective, float(np.count_nonzero(rows.weights)))
 
     center, scale = np.array([(c.center, c.scale) for c in columns]).T
     if settings.assume_centered:
@@ -173,7 +173,7 @@ def _set_spike_aside(
             return rows, columns, steps, None
     spike = fit_spike(rows, columns[scored], steps[scored], settings.assume_centered)
     if spike:
-        rows = replace(rows, spike=spike)
+        rows = rows.without(spike)
         columns = describe(rows)
     return rows, columns, steps, spike
 
@@ -202,7 +202,7 @@ def fit_spike(
     spike = spike or find_spike(X, weights, center, scale, favor_center=is_continuous)
     if spike is None:
         return None
-    others = replace(rows, spike=spike)
+    others = rows.without(spike)
     if rows.has_nan and not others.sum(lambda X, w: w @ ~np.isnan(X)).all():
         return None  # The other rows would have nothing to say about some column.
     return _with_weight(spike, 1 - others.total_weight / rows.total_weight)

@@ -1,4 +1,4 @@
-"""The training rows, which are read in blocks so that a fit needs no memory per row."""
+"""The training rows, which are read in blocks so that a fit needn't copy them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import numpy as np
 from ..._stats.columns import Column
 from ..._stats.spike import Spike
 from ..._utils.buffers import Buffers
-from ..._utils.parallel import row_blocks, sum_blocks
+from ..._utils.parallel import sum_blocks
 from ..._utils.types import Array
 from ..._utils.validation import weights_or_ones
 
@@ -24,20 +24,20 @@ _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 2**12
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """Weighted rows, in the data's coordinates.
+    """Weighted rows.
 
     Attributes
     ----------
     X : ndarray of shape (n_rows, n_features)
         The rows, whose missing values are NaN.
     sample_weight : ndarray of shape (n_rows,) or None
-        Their frequency weights, or None if each counts once.
+        Their frequency weights, or None if each counts once. Zero skips a row.
     n_jobs : int or None
         The number of threads that share the blocks.
     has_nan : bool
         Whether any value may be missing.
-    spike : Spike or None
-        If given, its rows are skipped, as are rows of zero weight.
+    is_whitened : bool
+        Whether ``X`` is in the working coordinates of EM, instead of the data's.
     is_common : ndarray of shape (n_rows,) or bool
         Whether a row's copies are independent observations that agree by chance.
         Otherwise they are one observation with a weight.
@@ -47,7 +47,7 @@ class TrainingRows:
     sample_weight: Array | None = None
     n_jobs: int | None = None
     has_nan: bool = False
-    spike: Spike | None = None
+    is_whitened: bool = False
     is_common: Array | bool = False
 
     @classmethod
@@ -80,17 +80,14 @@ class TrainingRows:
 
     @cached_property
     def total_weight(self) -> float:
-        """The total weight of the rows that aren't skipped."""
-        if self._all_count_once:
-            return float(len(self.X))
-        return float(sum(self.counts(block).sum() for block in row_blocks(self.X)))
+        return float(self.weights.sum())
 
     @cached_property
     def effective_count(self) -> float:
         """Kish's effective sample size, in which a common row's copies each count."""
         if self.sample_weight is None:
             return self.total_weight
-        weights = self.counts()
+        weights = self.weights
         of_copies = np.where(self.is_common, np.minimum(weights, 1), weights)
         return self.total_weight**2 / (weights @ of_copies)
 
@@ -99,22 +96,29 @@ class TrainingRows:
         """A sample with a fixed seed, in which every column has an observed value."""
         sample = self.sample(SAMPLE_ROWS, np.random.default_rng(0))
         if sample.has_nan and (is_unseen := np.isnan(sample.X).all(axis=0)).any():
-            weights = self.counts() * ~np.isnan(self.X[:, is_unseen]).all(axis=1)
+            weights = self.weights * ~np.isnan(self.X[:, is_unseen]).all(axis=1)
             weights *= sample.total_weight / self.total_weight
             return self.joined(sample, self.with_weights(weights))
         return sample
 
-    def counts(self, block: slice = slice(None)) -> Array:
-        """Return the weights of some rows, with zero for those of the spike."""
-        weights = np.array(self.weights[block])
-        if self.spike:
-            weights[self.spike.rows_within(self.X[block], 1)] = 0
-        return weights
+    def without(self, spike: Spike | None) -> Self:
+        """Give the spike's rows no weight."""
+        if spike is None:
+            return self
+        weights = np.array(self.weights)
+        weights[spike.rows_within(self.X, 1)] = 0
+        return replace(self, sample_weight=weights)
 
     def with_weights(self, weights: Array) -> Self:
         """Return the rows that have a positive one of these weights."""
         index = slice(None) if weights.all() else np.flatnonzero(weights)
-        return type(self)(self.X[index], weights[index], self.n_jobs, self.has_nan)
+        return replace(
+            self, X=self.X[index], sample_weight=weights[index], is_common=False
+        )
+
+    def compact(self) -> Self:
+        """Return the rows that have any weight."""
+        return self.with_weights(self.weights)
 
     def sum(self, function: Callable[[Array, Array], T], n_copies: int = 1) -> T:
         """Add up ``function(X, weights)`` over the blocks, none of which is empty.
@@ -123,7 +127,7 @@ class TrainingRows:
         """
 
         def of_block(block: slice) -> T:
-            X, weights = self.X[block], self.counts(block)
+            X, weights = self.X[block], self.weights[block]
             if not weights.all():
                 kept = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
                 X, weights = X.take(kept, axis=0), weights[kept]
@@ -143,10 +147,13 @@ class TrainingRows:
         rows do.
         """
         if not self.exceeds(size):
-            return self.with_weights(self.counts())
+            return self.compact()
         positions = (np.arange(size) + rng.random(size)) / size * self.total_weight
-        index, weights = self._rows_at(positions)
-        return type(self)(self.X[index], weights, self.n_jobs, self.has_nan)
+        if self.sample_weight is not None:
+            positions = np.searchsorted(self.weights.cumsum(), positions, side="right")
+        index, counts = np.unique(positions.astype(np.intp), return_counts=True)
+        X = self.X.take(index, axis=0, mode="clip")
+        return type(self)(X, counts.astype(float), self.n_jobs, self.has_nan)
 
     def distinct(self, columns: Sequence[Column]) -> Self:
         """Merge equal rows, and sort them along an arbitrary, fixed direction.
@@ -154,7 +161,7 @@ class TrainingRows:
         The result is the same in any order and units, and whether rows came repeated
         or weighted. So is every fit to it.
         """
-        rows = self.with_weights(self.counts())
+        rows = self.compact()
         center, scale = np.array([(c.center, c.scale) for c in columns]).T
         # An irrational number stands for a missing value.
         standardized = np.nan_to_num((rows.X - center) / scale, nan=np.pi)
@@ -188,31 +195,10 @@ class TrainingRows:
         The seed is fixed, and the copies of a row are divided like any other rows.
         """
         share = min(_HELD_OUT_SHARE, _MAX_HELD_OUT / self.total_weight)
-        weights = self.counts()
-        copies = np.ceil(weights).astype(int)
+        weights, copies = self.weights, np.ceil(self.weights).astype(int)
         held = weights * np.random.default_rng(0).binomial(copies, share)
         held /= np.maximum(copies, 1)
         return replace(self, sample_weight=weights - held), self.with_weights(held)
-
-    @property
-    def _all_count_once(self) -> bool:
-        return self.sample_weight is None and self.spike is None
-
-    def _rows_at(self, positions: Array) -> tuple[Array, Array]:
-        """Find the rows at increasing positions along the cumulative weight.
-
-        Return their distinct indices, and how many positions fall on each.
-        """
-        if self._all_count_once:
-            return positions.astype(np.intp), np.ones(len(positions))
-        indices, start = [], 0.0
-        for block in row_blocks(self.X):
-            ends = start + np.cumsum(self.counts(block))
-            inside = positions[slice(*np.searchsorted(positions, [start, ends[-1]]))]
-            indices.append(block.start + np.searchsorted(ends, inside, side="right"))
-            start = ends[-1]
-        distinct, counts = np.unique(np.concatenate(indices), return_counts=True)
-        return distinct, counts.astype(np.float64)
 
 
 def _repeats_by_chance(X: Array, weights: Array, columns: Sequence[Column]) -> Array:

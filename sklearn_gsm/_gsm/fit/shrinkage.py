@@ -37,7 +37,7 @@ from .whitening import Whitening
 
 # More folds lose fewer rows to each fit, but each costs an eigendecomposition for every
 # component. So a mixture has half as many, as do rows with missing values.
-_N_FOLDS = 10
+N_FOLDS = 10
 # A new row's r2 exceeds the fitted ones by about 0.7 d**1.5 / n standard deviations.
 # With this many rows per d**1.5, that moves a p-value of 0.05 by under 0.003.
 _AMPLE_ROWS = 25
@@ -103,7 +103,8 @@ def cross_validate(
     about ``2 / n_rows`` than a training value's, which is made up for at the end.
     """
     learner, priors = settings.learner, state.mixture.priors
-    shares = rows.folds(_N_FOLDS // 2 if len(priors) > 1 or rows.has_nan else _N_FOLDS)
+    rows = settings.whitening.applied_to(rows)
+    shares = rows.folds(N_FOLDS // 2 if len(priors) > 1 or rows.has_nan else N_FOLDS)
     folds = list(map(rows.with_weights, shares))
     # Single precision would mix the whole fit's shapes into every fold's moments.
     exact = settings.in_double_precision()

@@ -9,9 +9,9 @@ from ..._utils.parallel import fill_blocks, progress
 from ..._utils.types import Array
 from .preprocessing import Settings, describe
 from .rows import TrainingRows
+from .shrinkage import N_FOLDS
 from .stages import fit_mixture
 
-_N_FOLDS = 10
 # Folds are held out in turn until they have this many rows in all.
 _ENOUGH_HELD_OUT_ROWS = 1000
 # These limits bound the time of a search.
@@ -26,7 +26,7 @@ def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
     """Return the number of components under which held-out rows are likeliest."""
     sample = rows.sample(_MAX_ROWS, np.random.default_rng(0))
     sample = sample.distinct(describe(sample))
-    folds = sample.folds(_N_FOLDS)
+    folds = sample.folds(N_FOLDS)
     n_used = -(-_ENOUGH_HELD_OUT_ROWS * len(folds) // len(sample.X))
     splits = [
         (sample.with_weights(sample.weights - fold), sample.with_weights(fold))

@@ -136,8 +136,7 @@ def _best_partition(
 ) -> Mixture:
     """Keep the best of the short runs, or a first one that finds separate clusters."""
     short = replace(em, max_iter=_SHORT_RUN_ITERATIONS, verbose=False)
-    X, weights, runs = sample.X, sample.weights, []
-    Y = em.whitening(em.whitening.fill(X, weights)[0] if sample.has_nan else X)
+    Y, weights, runs = em.whitening(em.whitening.fill(sample.X)), sample.weights, []
     for labels in _partitions(Y, weights, n, em, rng):
         runs.append(run_em(sample, _from_labels(Y, weights, labels, n, em), short))
         if _is_well_separated(runs[0].mixture, sample.total_weight):

@@ -92,7 +92,7 @@ def fit_stochastically(
         em.whitening.rank,
         vars(settings.prior)["df"],
     )
-    rows = rows.with_weights(rows.counts())
+    rows = rows.compact()
     X = np.ones((len(rows.X), d + 1), np.float32)
     fill_blocks(
         X[:, :-1], lambda x: em.whitening(x).clip(-_MAX_VALUE, _MAX_VALUE), rows.X

@@ -22,7 +22,7 @@ from ..._utils.types import Array
 from ..conditioning.completion import Conditioner
 from ..model.mixture import Mixture, squared_norms, standardize
 from .products import augmented, second_moment
-from .rows import TrainingRows
+from .rows import SAMPLE_ROWS, TrainingRows
 
 # The standard deviation that a constant axis is given, relative to the columns' scale,
 # so that the density is finite.
@@ -101,30 +101,35 @@ class Whitening:
         """Return the rows in working coordinates, as the transpose of ``out``."""
         return standardize(X, self.origin, self.matrix, out).T
 
-    def widened(self, covariance: Array) -> Self:
-        """Return the whitening of the rows plus errors of this covariance."""
-        variances, axes = np.linalg.eigh(self.matrix @ covariance @ self.matrix.T)
+    def applied_to(self, rows: TrainingRows) -> TrainingRows:
+        """Whiten complete rows once for many passes, if a copy of them is small."""
+        if rows.has_nan or rows.is_whitened or len(rows.X) > 4 * SAMPLE_ROWS:
+            return rows
+        return replace(rows, X=self(rows.X), is_whitened=True)
+
+    def widened(self, errors: Array) -> Self:
+        """Return the whitening of the rows plus errors of these standard deviations."""
+        root = self.matrix * errors
+        variances, axes = np.linalg.eigh(root @ root.T)
         scatter = (axes * (1 + variances.clip(0, _MAX_WIDENING))) @ axes.T
         # A triangular factor keeps column 0 of a conditional fit in the last axis.
         factor = np.tril(np.linalg.inv(np.linalg.cholesky(scatter)))
         return replace(self, matrix=factor @ self.matrix)
 
-    def fill(self, X: Array, weights: Array) -> tuple[Array, Array]:
-        """Fill in missing values as the Gaussian that this whitens would predict them.
-
-        Also return the mean of the rows' conditional covariances.
-        """
-        square = np.vstack([self.matrix, self.null_space])
-        filled, total = X.copy(), np.zeros(square.shape)
+    def fill(self, X: Array) -> Array:
+        """Fill in any missing values, as the whitened Gaussian predicts them."""
+        if not np.isnan(X).any():
+            return X
+        filled, square = X.copy(), np.vstack([self.matrix, self.null_space])
         for part in Conditioner(self.origin[None], square[None])(X):
             filled[part.group.rows, part.group.cells[0]] = part.locations[0]
-            total += part.scatter_sum(weights[None, part.group.rows])[0]
-        return filled, total / weights.sum()
+        return filled
 
     def is_off_plane(self, X: Array) -> Array:
         """Mark the rows that vary along an axis that is left out."""
-        X = self.fill(X, np.ones(len(X)))[0] if np.isnan(X).any() else X
-        return squared_norms(standardize(X, self.origin, self.null_space)) > 1
+        return (
+            squared_norms(standardize(self.fill(X), self.origin, self.null_space)) > 1
+        )
 
     def to_data_coordinates(
         self,
@@ -174,27 +179,13 @@ class Whitener:
         the rank, new rows will vary along the other axes too. Those axes then get the
         columns' own scale instead of a tiny one.
         """
-        whitening = self._whiten(sample := rows.survey, conditional)
+        whitening = self._m_estimate(self._filled(sample := rows.survey), conditional)
         if len(whitening.null_space) and len(sample.X) < len(rows.X):
-            whitening = self._whiten(rows, conditional)
+            whitening = self._m_estimate(self._filled(rows), conditional)
         if 1 < len(sample.X) <= whitening.rank + 1 and not rows.has_nan:
             axes = whitening.null_space * _NULL_SCALE
-            return replace(whitening, null_space=axes, n_unspanned=len(axes))
-        return whitening
-
-    def _whiten(self, rows: TrainingRows, conditional: bool) -> Whitening:
-        """Whiten the rows with their errors, which include those of guessed values.
-
-        A rough model guesses each missing value. That affects where EM starts, and not
-        the likelihood that it maximizes.
-        """
-        covariance = np.diag(self.errors**2)
-        if rows.has_nan:
-            rows = rows.with_weights(rows.counts())
-            X, uncertainty = self._rough_model(rows).fill(rows.X, rows.weights)
-            rows, covariance = replace(rows, X=X), covariance + uncertainty
-        whitening = self._m_estimate(rows, conditional)
-        return whitening.widened(covariance) if covariance.any() else whitening
+            whitening = replace(whitening, null_space=axes, n_unspanned=len(axes))
+        return whitening.widened(self.errors) if self.errors.any() else whitening
 
     def _m_estimate(self, rows: TrainingRows, conditional: bool) -> Whitening:
         """Whiten by a one-step M-estimate of the location and the scatter.
@@ -225,21 +216,25 @@ class Whitener:
             return Whitening.conditional(origin, root, scale, precision)
         return Whitening(origin, scale, *split_whitening(root, scale, precision))
 
-    def _rough_model(self, rows: TrainingRows) -> Whitening:
-        """Whiten the complete rows, or each column alone if those rows are too few.
+    def _filled(self, rows: TrainingRows) -> TrainingRows:
+        """Guess the missing values from the complete rows, or else take the centre.
+
+        The guesses affect where EM starts, and not the likelihood that it maximizes.
 
         If some columns determine others, the guesses must keep to that, or the
         whitening wouldn't find it. Their error is the square of the scale of the null
         axes, which is therefore made small enough for the error to pass for rounding.
         """
-        complete = rows.with_weights(rows.weights * ~np.isnan(rows.X).any(axis=1))
+        if not rows.has_nan:
+            return rows
+        X, is_missing = rows.X, np.isnan(rows.X)
+        complete = rows.with_weights(rows.weights * ~is_missing.any(axis=1))
         if len(complete.X) < 2 * (len(self.scale) + 1):
-            matrix = np.diag(1 / self.scale)
-            return Whitening(self.center, self.scale, matrix, matrix[:0])
-        whitening = self._m_estimate(complete, conditional=False)
-        precision = resolution(rows.X.dtype, self.center, self.scale).min()
-        factor = 10 * _NULL_SCALE / np.sqrt(precision)
-        return replace(whitening, null_space=factor * whitening.null_space)
+            return replace(rows, X=np.where(is_missing, self.center.astype(X.dtype), X))
+        rough = self._m_estimate(complete, conditional=False)
+        precision = resolution(X.dtype, self.center, self.scale).min()
+        null_space = rough.null_space * (10 * _NULL_SCALE / np.sqrt(precision))
+        return replace(rows, X=replace(rough, null_space=null_space).fill(X))
 
 
 def mean_and_root(

@@ -189,12 +189,18 @@ class Mixture:
     def sample(self, n: int, rng: np.random.RandomState) -> Array:
         """Draw ``n`` rows by the definition of a GSM, ``location + z U``."""
         labels, d = rng.choice(len(self.weights), n, p=self.weights), self.n_features
-        X = np.empty((n, d))
-        for k, size in enumerate(np.bincount(labels)):
+
+        def draw(k: int, size: int) -> Array:
             rows = rng.standard_normal((size, d)) @ self.roots[k].T
             rows *= self.priors[k].sample(size, d, rng)[:, None]
-            members = labels == k if size < n else slice(None)
-            X[members] = np.add(rows, self.locations[k], out=rows)
+            return np.add(rows, self.locations[k], out=rows)
+
+        if len(self.weights) == 1:
+            X = draw(0, n)
+        else:
+            X = np.empty((n, d))
+            for k, size in enumerate(np.bincount(labels)):
+                X[labels == k] = draw(k, size)
         return self.spike.mix_sample(X, rng) if self.spike else X
 
     def characteristic_function(self, T: Array) -> Array:

@@ -10,8 +10,7 @@ from sklearn.utils import assert_all_finite
 from ..._stats.univariate import UnivariateDistribution, sinh_spaced_knots
 from ..._utils.parallel import fill_blocks, map_threads
 from ..._utils.types import Array
-from ..conditioning.completion import Conditioner
-from ..conditioning.patterns import PatternGroup, distinct_patterns
+from ..conditioning.completion import Conditioner, PatternGroup, distinct_patterns
 from ..quadrature import to_log_r2
 from .mixture import Mixture
 

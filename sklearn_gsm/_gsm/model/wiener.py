@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
@@ -28,9 +29,6 @@ from .mixture import Mixture
 
 # A block of this size stays in the cache, yet outweighs the cost of a call.
 _BLOCK_BYTES = 2**20
-# To save time, a component is left out of a row's mean if its responsibility is less
-# than this fraction of the row's largest.
-_NEGLIGIBLE = 1e-9
 
 
 class DiscreteGSM(NamedTuple):
@@ -106,32 +104,18 @@ class _WienerFilters:
         self.location: Array = gsm.location[:, None].astype(dtype)
         self.is_centered = not gsm.location.any()
 
-    def log_joint(self, columns: Array) -> Array:
-        """Return ``log p(component, y)`` of each row, up to the common constant."""
-        coordinates = self._analyze(columns)
-        return self._posterior(np.square(coordinates, out=coordinates))[0]
-
     def expected_noise(self, columns: Array) -> tuple[Array, Array]:
-        """Return ``E[n | y, component]`` shaped as ``columns``, and ``log_joint``."""
-        coordinates = self._analyze(columns)
-        log_joint, probabilities = self._posterior(np.square(coordinates))
-        coordinates *= self.precisions.T @ probabilities
-        return (coordinates.T @ self.synthesis.T).T, log_joint
+        """Return ``E[n | y, component]`` shaped as ``columns``, and a log-density.
 
-    def _analyze(self, columns: Array) -> Array:
-        """Centre the rows, and map them to the diagonal coordinates."""
-        centered = columns if self.is_centered else columns - self.location
-        return self.analysis @ centered
-
-    def _posterior(self, squares: Array) -> tuple[Array, Array]:
-        """Apply Bayes' rule to the multipliers, given the squared coordinates.
-
-        Return ``log p(component, y)``, of shape (n_rows,), and ``p(z | y, component)``,
-        of shape (n_multipliers, n_rows).
+        That is each row's ``log p(component, y)``, up to the common constant.
         """
-        log_joint = (-0.5 * self.precisions) @ squares
+        centered = columns if self.is_centered else columns - self.location
+        coordinates = self.analysis @ centered
+        log_joint = (-0.5 * self.precisions) @ np.square(coordinates)
         log_joint += self.offsets
-        return normalize_log_joint(log_joint)
+        log_density, of_multipliers = normalize_log_joint(log_joint)
+        coordinates *= self.precisions.T @ of_multipliers
+        return (coordinates.T @ self.synthesis.T).T, log_density
 
 
 class NoisyMixture:
@@ -187,21 +171,13 @@ class NoisyMixture:
         return np.einsum("cn,cnd->nd", responsibilities, by_candidate).T
 
     def _expected_noise(self, columns: Array) -> Array:
-        """Return ``E[n | y]``, the components' estimates averaged by responsibility."""
-        if len(self._filters) == 1:
-            return self._filters[0].expected_noise(columns)[0]
-        log_joint = np.array([f.log_joint(columns) for f in self._filters])
-        _, responsibilities = normalize_log_joint(log_joint)
-        cutoff = _NEGLIGIBLE * responsibilities.max(axis=0)
-        responsibilities *= responsibilities >= cutoff
-        responsibilities /= responsibilities.sum(axis=0)
-        rows = np.ascontiguousarray(columns.T)
-        noise = np.zeros_like(rows)
-        for filters, weights in zip(self._filters, responsibilities, strict=True):
-            if len(kept := np.flatnonzero(weights)):
-                expected, _ = filters.expected_noise(rows[kept].T)
-                noise[kept] += (expected * weights[kept]).T
-        return noise.T
+        """Return ``E[n | y]``, as a running mean of the components' estimates."""
+        noise, log_total = self._filters[0].expected_noise(columns)
+        for filters in self._filters[1:]:
+            expected, log_joint = filters.expected_noise(columns)
+            noise += expit(log_joint - log_total) * (expected - noise)
+            log_total = np.logaddexp(log_total, log_joint)
+        return noise
 
 
 def with_noise(mixture: Mixture, noise_covariance: ArrayLike) -> NoisyMixture:

@@ -16,12 +16,11 @@ import numpy as np
 from scipy.special import expit, gammaln
 
 from ..._utils.types import Array
-from ..quadrature import node_step
+from ..quadrature import GAUSS_NODES, GAUSS_WEIGHTS, node_step
 from .base import LOG_Z2_MAX
 
 # Panels end where log(E - min E) has these values. E's density is negligible beyond.
 _PANEL_ENDS = np.array([-24, -15, -10, -6.5, -4, -2, -0.5, 0.7, 1.7, 2.5, 3.4])
-_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 def positive_stable_nodes(a: float, d: int) -> tuple[Array, Array]:
@@ -68,11 +67,11 @@ def _kanter_log_density(t: Array, a: float) -> Array:
     log_b_at_ends = np.log(np.logaddexp(0, t[:, None] + _PANEL_ENDS))
     ends = np.pi * expit(np.interp(log_b_at_ends, np.maximum.accumulate(log_b), logits))
     half_widths = np.diff(ends, prepend=0)[..., None] / 2
-    u = ends[..., None] + half_widths * (_GAUSS_NODES - 1)
+    u = ends[..., None] + half_widths * (GAUSS_NODES - 1)
     log_e = _kanter_b(u, a) - t[:, None, None]
     min_e = np.exp(-t)
     terms = np.exp(log_e - (np.exp(log_e) - min_e[:, None, None]))
-    return np.log((terms * half_widths).sum(axis=1) @ _GAUSS_WEIGHTS / np.pi) - min_e
+    return np.log((terms * half_widths).sum(axis=1) @ GAUSS_WEIGHTS / np.pi) - min_e
 
 
 def _kanter_b(u: Array, a: float) -> Array:

@@ -116,7 +116,7 @@ def test_a_sample_of_weighted_rows_is_a_sample_of_the_repeated_rows(rng):
     weighted = TrainingRows(X, counts.astype(float), None)
     repeated = TrainingRows(X.repeat(counts, axis=0), None, None)
     a, b = (rows.sample(500, np.random.default_rng(1)) for rows in (weighted, repeated))
-    assert_allclose(a.X.repeat(a.weights.astype(int), axis=0), b.X)
+    assert_allclose(*(s.X.repeat(s.weights.astype(int), axis=0) for s in (a, b)))
 
 
 def test_a_long_column_with_a_peak_narrower_than_its_bins_is_fitted_exactly(rng):

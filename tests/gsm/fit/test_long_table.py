@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from sklearn_gsm import GSMDensity
 from sklearn_gsm._utils import partitions
@@ -148,3 +149,20 @@ def test_tables_that_cant_be_fitted_are_refused_by_their_cause():
         GSMDensity().fit(frame, sample_weight=0 * frame.a)
     with pytest.raises(ValueError, match=r"sample of .* wouldn't fit in memory"):
         GSMDensity(n_components=10).fit(da.zeros((10**9, 900), chunks=(10**8, -1)))
+
+
+def test_one_column_needs_a_single_pass_for_the_fit_of_all_its_rows(rng):
+    x, reads = 5 + rng.standard_t(3, (N, 1)) * (rng.random((N, 1)) < 0.9), []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    model = GSMDensity("student").fit(
+        da.from_array(x, 5000).map_blocks(read, meta=x[:0])
+    )
+    assert sum(reads) == 2 * N
+    assert model.spike_weight_ == pytest.approx(np.mean(x == 5))
+    df, location, scale = stats.t.fit(x[x != 5], 3, loc=5)
+    found = model.prior_.df, model.location_[0], model.scatter_[0, 0]
+    assert_allclose(found, [df, location, scale**2], rtol=5e-3)

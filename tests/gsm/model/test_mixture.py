@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
@@ -98,3 +99,19 @@ def test_a_marginal_is_chosen_by_name_or_position(X):
     for columns in (["z"], [3], [0, "a"], [], [True, False, True]):
         with pytest.raises(ValueError, match="distinct positions or names"):
             model.marginal(columns)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_the_rows_of_a_data_frame_are_sampled_as_one(X, library):
+    frame = library.DataFrame({"a": X[:500, 0], "b": X[:500, 1]})
+    named, plain = (GSMDensity("student").fit(rows) for rows in (frame, X[:500]))
+    pairs = (
+        (named, plain, ["a", "b"]),
+        (named.marginal(["b"]), plain.marginal([1]), ["b"]),
+    )
+    for model, unnamed, columns in pairs:
+        rows = model.sample(5, random_state=0)
+        assert isinstance(rows, library.DataFrame)
+        assert list(rows.columns) == columns
+        assert_allclose(rows.to_numpy(), unnamed.sample(5, random_state=0))
+    assert isinstance(named.project([1, 1]).sample(), np.ndarray)
