@@ -330,7 +330,13 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         else:
             X, sample_weight = check_training_rows(self, X, sample_weight, not warm)
             settings = self._settings(warm)
-            if settings.conditional or not is_long(len(X), X.shape[1], settings):
+            # A sample would save no pass over a column that is binned.
+            is_binned = X.shape[1] == self.n_components == 1
+            if (
+                self.conditional
+                or is_binned
+                or not is_long(len(X), X.shape[1], settings)
+            ):
                 rows = TrainingRows.of(X, sample_weight, self.n_jobs, self.conditional)
                 return self._fit_table(rows, settings, warm)
         partitions = Partitions.of(X, sample_weight)

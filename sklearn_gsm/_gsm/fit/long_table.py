@@ -209,7 +209,8 @@ def _totals(
     weights: Array,
 ) -> _Totals | None:
     """Apply ``function`` to one partition, unless it has nothing observed."""
-    everything = TrainingRows.of(as_rows(X), weights / unit, n_jobs, conditional=False)
+    weights = weights if unit == 1 else weights / unit
+    everything = TrainingRows.of(as_rows(X), weights, n_jobs, conditional=False)
     if not (n_all := everything.total_weight):
         return None
     rows = everything.without(summary.spike)

@@ -80,7 +80,7 @@ class TrainingRows:
 
     @cached_property
     def total_weight(self) -> float:
-        return float(self.weights.sum())
+        return float(len(self.X) if self.sample_weight is None else self.weights.sum())
 
     @cached_property
     def effective_count(self) -> float:
@@ -127,7 +127,8 @@ class TrainingRows:
         """
 
         def of_block(block: slice) -> T:
-            X, weights = self.X[block], self.weights[block]
+            # A view of ones would be slow in matrix products, so it is copied.
+            X, weights = self.X[block], np.array(self.weights[block])
             if not weights.all():
                 kept = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
                 X, weights = X.take(kept, axis=0), weights[kept]

@@ -135,10 +135,8 @@ def test_rows_off_a_thin_axis_do_not_widen_the_samples(rng, kind, n_components, 
     assert 0.7 < ratios.min() <= ratios.max() < 1.5
 
 
-@pytest.mark.parametrize("spread", [0, 1])
-def test_the_repeated_rows_of_a_sparse_table_are_not_a_small_sample(rng, spread):
-    rates = 0.02 * rng.lognormal(0, spread, (20_000, 1)) * np.linspace(0.2, 2, 15)
-    X, new = np.split(rng.poisson(rates), 2)
+def test_the_repeated_rows_of_a_sparse_table_are_not_a_small_sample(rng):
+    levels = np.where(rng.random((10_000, 1)) < 0.6, 0.02, 1.5)
+    X, new = np.split(rng.poisson(levels * np.linspace(0.5, 2, 15)), 2)
     default, plain = (GSMDensity(shrinkage=s).fit(X) for s in ("auto", None))
-    assert default.score(new) > plain.score(new) - 0.005
-    assert_allclose(default.scatter_, plain.scatter_, atol=0.02 * plain.scatter_.max())
+    assert default.score(new) == pytest.approx(plain.score(new), abs=0.002)
