@@ -33,7 +33,7 @@ from .._utils.validation import (
     draw_seed,
 )
 from .fit.incremental import add_chunk, rows_to_keep
-from .fit.long_table import LongTable, is_long
+from .fit.long_table import LongTable, gains_by_sample
 from .fit.preprocessing import Settings
 from .fit.rows import TrainingRows
 from .fit.size import choose_size
@@ -321,22 +321,17 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             The fitted estimator.
         """
         warm = self._last_fit() if check_flag(self.warm_start, "warm_start") else None
-        self._kept_rows, seen = None, made_up_rows(X) if is_lazy(X) else X
+        self._kept_rows = None
+        example = made_up_rows(X) if is_lazy(X) else X  # It has the columns' names.
         if not warm:
-            self._header = Header.of(seen)
+            self._header = Header.of(example)
         if is_lazy(X):
-            check_training_rows(self, seen, None, not warm, takes_empty_columns=True)
+            check_training_rows(self, example, None, not warm, takes_empty_columns=True)
             settings = self._settings(warm)
         else:
             X, sample_weight = check_training_rows(self, X, sample_weight, not warm)
             settings = self._settings(warm)
-            # A sample would save no pass over a column that is binned.
-            is_binned = X.shape[1] == self.n_components == 1
-            if (
-                self.conditional
-                or is_binned
-                or not is_long(len(X), X.shape[1], settings)
-            ):
+            if not gains_by_sample(X, settings):
                 rows = TrainingRows.of(X, sample_weight, self.n_jobs, self.conditional)
                 return self._fit_table(rows, settings, warm)
         partitions = Partitions.of(X, sample_weight)

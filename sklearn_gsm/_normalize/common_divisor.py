@@ -107,9 +107,8 @@ def fit_second_moment(rows: TrainingRows) -> Mixture:
     m = whitening @ (origin + shift)
     s = np.sqrt(1 + m @ m)
     inverse_root = (np.eye(len(m)) - np.outer(m, m) / (s * (1 + s))) @ whitening
-    return Mixture(
-        np.ones(1), np.zeros((1, len(m))), inverse_root[None], [GaussianPrior()]
-    )
+    origin = np.zeros((1, len(m)))
+    return Mixture(np.ones(1), origin, inverse_root[None], [GaussianPrior()])
 
 
 class RadialMap:

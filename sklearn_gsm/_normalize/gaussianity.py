@@ -32,9 +32,8 @@ def divergence_from_gaussian(X: Array, weights: Array) -> float:
     proportions = weights / weights.sum()
     scale = np.sqrt(np.einsum("i,ij,ij->j", proportions, X, X))
     columns = X.T[scale > 0] / scale[scale > 0, None]  # shape (n_columns, n_rows)
-    mean, root = mean_and_root(
-        TrainingRows(columns.T, proportions), lambda X, w: (X.T, w)
-    )
+    rows = TrainingRows(columns.T, proportions)
+    mean, root = mean_and_root(rows, lambda block, weights: (block.T, weights))
     whitening, _ = split_whitening(np.vstack([root, mean]), np.ones(1), _ERRORS)
     chi2_cdf = gammainc(len(whitening) / 2, squared_norms(whitening @ columns) / 2)
     marginals = [_divergence_from_uniform(ndtr(x), proportions) for x in columns]

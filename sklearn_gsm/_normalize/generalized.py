@@ -114,9 +114,8 @@ class GeneralizedMap:
             log_powers = of_output[active] + k * L[active]
             log_pools = self._log_pools(log_powers)
             coupling = self._coupling(log_powers, log_pools)
-            steps = np.linalg.solve(coupling, (log_pools - L[active])[..., None])[
-                ..., 0
-            ]
+            errors = (log_pools - L[active])[..., None]
+            steps = np.linalg.solve(coupling, errors)[..., 0]
             L[active] += steps
             active = active[np.abs(steps).max(axis=1) > _LAST_STEP]
             if not len(active):

@@ -93,8 +93,9 @@ def test_a_projection_has_the_characteristic_function_of_its_weights(mixture):
     )
 
 
-def test_a_portfolio_takes_a_list_of_levels(mixture):
-    portfolio, levels = mixture.project(np.ones(mixture.n_features_in_)), [0.01, 0.05]
+def test_a_portfolio_takes_a_list_of_levels():
+    model = GSMDensity.from_parameters([0, 1, 2], SCATTER, gsm.StudentPrior(3))
+    portfolio, levels = model.project(np.ones(3)), [0.01, 0.05]
     for method in portfolio.ppf, portfolio.expected_shortfall:
         assert_allclose(method(levels), [method(level) for level in levels])
 

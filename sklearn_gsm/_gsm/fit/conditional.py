@@ -83,7 +83,7 @@ def fit_conditional(
         of_students = replace(em, learner=StudentLearner(StudentPrior()))
         as_students = replace(settings, prior=StudentPrior())
         students = fit_conditional(rows, start, as_students, of_students, rng).mixture
-        rows = _unrounded(rows, em.whitening.to_data_coordinates(students), width, rng)
+        rows = _unrounded(rows, students, em.whitening, width, rng)
         em = replace(em, rounding=np.pad(em.rounding[:-1, :-1], (0, 1)))
         start = change_prior(rows, students, em)
     is_mixture = settings.n_components > 1
@@ -188,17 +188,15 @@ class ConditionalObjective:
         rounding = np.diag(np.eye(d)[-1] * em.rounding[-1, -1])
         self._em = replace(em.in_double_precision(), rounding=rounding)
         self._ridge, self._lower = _RIDGE_PER_COLUMN * d, np.tril_indices(d)
-        self._coordinates = np.array(
-            list(map(self._prior.to_unconstrained, start.priors))
-        )
+        coordinates = map(self._prior.to_unconstrained, start.priors)
+        self._coordinates = np.array(list(coordinates))
         self.scales = self._preconditioner()
         X = np.ascontiguousarray(rows.X[:, 1:])
         self._contexts = TrainingRows(X, rows.weights, rows.n_jobs, rows.has_nan)
         axes = whitening.matrix[:-1, 1:], whitening.null_space[:, 1:]
         whitening = Whitening(whitening.origin[1:], whitening.scale[1:], *axes)
-        self._context_em = replace(
-            self._em, whitening=whitening, rounding=rounding[:-1, :-1]
-        )
+        rounding = np.zeros((d - 1, d - 1))
+        self._context_em = replace(self._em, whitening=whitening, rounding=rounding)
 
     def bounds(self) -> Array:
         """Return the least and the greatest value of each entry of ``x``."""
@@ -295,7 +293,11 @@ class ConditionalObjective:
 
 
 def _unrounded(
-    rows: TrainingRows, students: Mixture, width: float, rng: np.random.Generator
+    rows: TrainingRows,
+    students: Mixture,
+    whitening: Whitening,
+    width: float,
+    rng: np.random.Generator,
 ) -> TrainingRows:
     """Draw each row's column 0 from its conditional distribution within its bin.
 
@@ -305,7 +307,9 @@ def _unrounded(
     n_draws = max(len(rows.X), SAMPLE_ROWS)
     copies = np.ceil(rows.weights * (n_draws / rows.total_weight) - 1e-9).astype(int)
     X = np.repeat(rows.X.astype(np.float64), copies, axis=0)
-    law = ConditionalModel(students, width).distribution(X, rows.n_jobs)
+    joint = whitening.to_data_coordinates(students)
+    joint = replace(joint, n_null_axes=len(whitening.null_space))
+    law = ConditionalModel(joint, width).distribution(X, rows.n_jobs)
     edges = X[:, 0] + np.array([[-width / 2], [width / 2]])
     X[:, 0] = np.clip(law.ppf(rng.uniform(*np.sort(law.cdf(edges), axis=0))), *edges)
     weights = np.repeat(rows.weights / np.maximum(copies, 1), copies)

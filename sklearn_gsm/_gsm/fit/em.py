@@ -285,9 +285,8 @@ class EStep:
         for part in self._in_data(X):
             if part.group.rank:
                 moments = partial(_moments, part.standardized)
-                total += self._expect(
-                    part.r2, moments, weights[part.group.rows], buffers, part
-                )
+                of_rows = weights[part.group.rows]
+                total += self._expect(part.r2, moments, of_rows, buffers, part)
         return total
 
     def _expect(
@@ -429,9 +428,8 @@ class MStep:
         if longer:
             yield self.take(longer), True
         yield self.take(), False
-        step = Step(
-            0 * self.step.locations, self._shapes(self._squares), self._log_change
-        )
+        shapes = self._shapes(self._squares)
+        step = Step(0 * self.step.locations, shapes, self._log_change)
         yield self.take(step), False
         yield self.take(step, fit_prior=False), False
 
@@ -445,7 +443,7 @@ class MStep:
         wanted = old.n_features * (self._weights if fit_prior else self._counts)
         if log_scales is not None:
             wanted = self._traces * np.exp(-log_scales)
-        inverse = invert_lower(with_exp_diagonal(shapes))
+        inverse = invert_lower(change := with_exp_diagonal(shapes.copy()))
         scatters = self._scatters if shifts.any() else self._squares
         sums = np.vecdot(inverse @ scatters, inverse).sum(axis=1)
         sums += _JITTER**2 * self._traces * sums_of_squares(inverse)
@@ -453,7 +451,8 @@ class MStep:
         locations = old.locations + np.vecdot(old.roots, shifts[:, None])
         weights = old.weights * np.exp(log_change)
         inverse_roots = inverse @ old.inverse_roots / sizes
-        return Mixture(weights / weights.sum(), locations, inverse_roots, priors)
+        new = Mixture(weights / weights.sum(), locations, inverse_roots, priors)
+        return new.knowing_roots(old.roots @ change * sizes)
 
     @cached_property
     def _prior_fit(self) -> tuple[Sequence[Prior], Array | None]:
@@ -495,11 +494,10 @@ def _shrinkage_penalty(mixture: Mixture, settings: EMSettings) -> float:
 
 
 def with_exp_diagonal(matrices: Array) -> Array:
-    """Return the lower triangles of matrices whose diagonals hold logarithms."""
-    result = np.tril(matrices)
-    diagonals = np.einsum("kii->ki", result)
+    """Overwrite the logarithms on the matrices' diagonals with their exponentials."""
+    diagonals = np.einsum("kii->ki", matrices)
     np.exp(diagonals, out=diagonals)
-    return result
+    return matrices
 
 
 def sums_of_squares(matrices: Array) -> Array:

@@ -95,9 +95,8 @@ def moved(state: FitState, new: Mixture, em: EMSettings) -> FitState:
     change[:, :d, d] = np.vecdot(new.affine, np.c_[old.locations, np.ones(n)][:, None])
     moments = change @ statistics.moments @ change.mT
     if not statistics.radii.bins:
-        return state._replace(
-            mixture=new, statistics=replace(statistics, moments=moments)
-        )
+        statistics = replace(statistics, moments=moments)
+        return state._replace(mixture=new, statistics=statistics)
 
     def sums_of_r2(moments: Array, A: Array) -> Array:
         rounding = np.einsum("kij,kij->k", A @ em.rounding, A) * statistics.weights
@@ -128,10 +127,8 @@ def _with_moments(fit: Fit) -> Fit:
         whitening = Whitening(whitening.origin, whitening.scale, matrix, matrix[:0])
     summary = replace(fit.summary, whitening=whitening, has_few_rows=False)
     mixture = whitening.to_working_coordinates(in_data)
-    em, statistics = (
-        em_settings(fit.settings, summary),
-        cast(Statistics, state.statistics),
-    )
+    em = em_settings(fit.settings, summary)
+    statistics = cast(Statistics, state.statistics)
     A, d = mixture.inverse_roots, mixture.n_features
     moments = np.eye(d + 1) * statistics.counts[:, None, None]
     moments[:, :d, :d] -= A @ em.rounding @ A.mT * statistics.weights[:, None, None]
@@ -149,6 +146,6 @@ def _find_new_spike(fit: Fit, chunk: TrainingRows) -> Spike | None:
     """
     simulated = TrainingRows(fit.mixture.sample(64, np.random.RandomState(0)))
     both = TrainingRows.joined(chunk.sample(4096, np.random.default_rng(0)), simulated)
-    return fit_spike(
-        both, describe(both), fit.summary.steps, fit.settings.assume_centered
-    )
+    # The simulated rows hide the steps, which decide what counts as a spike.
+    steps = fit.summary.steps
+    return fit_spike(both, describe(both), steps, fit.settings.assume_centered)

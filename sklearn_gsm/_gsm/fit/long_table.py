@@ -41,7 +41,17 @@ _SMALLER_FOR_ONE = 8
 _LEAST_STARTS = 3
 
 
-def is_long(n_rows: int, d: int, settings: Settings) -> bool:
+def gains_by_sample(X: Array, settings: Settings) -> bool:
+    """Tell whether rows that are in memory are better fitted as a ``LongTable``.
+
+    A single column is binned in one pass anyway, and a conditional fit reads all rows.
+    """
+    is_binned = X.shape[1] == settings.n_components == 1
+    is_long = _is_long(len(X), X.shape[1], settings)
+    return is_long and not (is_binned or settings.conditional)
+
+
+def _is_long(n_rows: int, d: int, settings: Settings) -> bool:
     """Tell whether a fit to so many rows begins with a sample."""
     return n_rows >= 2 * max(sample_size(d), _least_size(d, settings))
 
@@ -86,9 +96,8 @@ class LongTable:
             return rows  # The table can't be fitted.
         summary = preprocess(rows, settings)[1]
         if summary.spike and summary.has_few_rows:
-            rows = self._with_stratum(
-                rows, partial(_is_off_spike, summary.spike), settings
-            )
+            is_off_spike = partial(_is_off_spike, summary.spike)
+            rows = self._with_stratum(rows, is_off_spike, settings)
         elif len(summary.whitening.null_space):
             rows = self._with_stratum(rows, summary.whitening.is_off_plane, settings)
         if settings.conditional:  # No pass follows, so it's worth only its own rows.
@@ -123,20 +132,19 @@ class LongTable:
 
         def read(function: Callable[[TrainingRows], object]) -> _Totals:
             options = summary, not passes, self._unit, self.n_jobs
-            passes.append(self.partitions.sum(partial(_totals, function, *options)))
+            totals = self.partitions.sum(partial(_totals, function, *options))
+            passes.append(cast(_Totals, totals))
             return passes[-1]
 
         def e_step(mixture: Mixture, inner_r2: Array | None) -> Statistics:
             return read(partial(_e_step, mixture, em, inner_r2)).result
 
         if self.d == fit.settings.n_components == 1:
-            state, is_exact = fit_to_bins(
-                read(partial(bin_sums, em.whitening)).result, em
-            )
+            sums = read(partial(bin_sums, em.whitening)).result
+            state, is_exact = fit_to_bins(sums, em)
         if not is_exact:
-            state = iterate(
-                e_step, summary.n_rows, state.mixture, em, saves_last_pass=True
-            )
+            start = state.mixture
+            state = iterate(e_step, summary.n_rows, start, em, saves_last_pass=True)
             m_step = MStep(state.mixture, cast(Statistics, state.statistics), em)
             if m_step.expected_gain() <= em.tol:
                 state = moved(state, m_step.take(), em)
@@ -148,7 +156,7 @@ class LongTable:
         return min(self.partitions.mean_weight, 1.0)
 
     def _is_sampled(self, settings: Settings) -> bool:
-        return is_long(self.partitions.n_rows, self.d, settings)
+        return _is_long(self.partitions.n_rows, self.d, settings)
 
     def _draw(self, partitions: Partitions, settings: Settings) -> TrainingRows:
         size, is_one = sample_size(self.d), settings.n_components == 1

@@ -129,9 +129,19 @@ def preprocess(rows: TrainingRows, settings: Settings) -> tuple[TrainingRows, Su
     whitening = whitener(rows, is_conditional)
     are_few = n_effective < ample_rows(size, whitening.n_dimensions)
     are_few &= can_validate and whitening.rank > 0 and not is_conditional
-    counts = rows.total_weight, n_effective, center, squares
-    plan = errors, floor, whitening, are_few, is_conditional
-    return rows, Summary(steps, spike, *counts, *plan)
+    return rows, Summary(
+        steps=steps,
+        spike=spike,
+        n_rows=rows.total_weight,
+        n_effective=n_effective,
+        center=center,
+        squares=squares,
+        errors=errors,
+        floor=floor,
+        whitening=whitening,
+        has_few_rows=are_few,
+        is_conditional=is_conditional,
+    )
 
 
 def describe(rows: TrainingRows) -> list[Column]:

@@ -112,9 +112,8 @@ class TrainingRows:
     def with_weights(self, weights: Array) -> Self:
         """Return the rows that have a positive one of these weights."""
         index = slice(None) if weights.all() else np.flatnonzero(weights)
-        return replace(
-            self, X=self.X[index], sample_weight=weights[index], is_common=False
-        )
+        X, weights = self.X[index], weights[index]
+        return replace(self, X=X, sample_weight=weights, is_common=False)
 
     def compact(self) -> Self:
         """Return the rows that have any weight."""
@@ -149,7 +148,8 @@ class TrainingRows:
         """
         if not self.exceeds(size):
             return self.compact()
-        positions = (np.arange(size) + rng.random(size)) / size * self.total_weight
+        fractions = (np.arange(size) + rng.random(size)) / size
+        positions: Array = fractions * self.total_weight
         if self.sample_weight is not None:
             positions = np.searchsorted(self.weights.cumsum(), positions, side="right")
         index, counts = np.unique(positions.astype(np.intp), return_counts=True)
@@ -197,8 +197,8 @@ class TrainingRows:
         """
         share = min(_HELD_OUT_SHARE, _MAX_HELD_OUT / self.total_weight)
         weights, copies = self.weights, np.ceil(self.weights).astype(int)
-        held = weights * np.random.default_rng(0).binomial(copies, share)
-        held /= np.maximum(copies, 1)
+        n_held = np.random.default_rng(0).binomial(copies, share)
+        held = weights * n_held / np.maximum(copies, 1)
         return replace(self, sample_weight=weights - held), self.with_weights(held)
 
 
@@ -215,9 +215,8 @@ def _repeats_by_chance(X: Array, weights: Array, columns: Sequence[Column]) -> A
             break
         values = X[rows, j]
         index = np.searchsorted(column.values[1:], values + column.step / 2, "right")
-        expected *= np.where(
-            np.isnan(values), 1, column.counts[index] / column.counts.sum()
-        )
+        shares = column.counts[index] / column.counts.sum()
+        expected *= np.where(np.isnan(values), 1, shares)
         rows, expected = rows[expected > 1], expected[expected > 1]
     is_common[rows] = True
     return is_common

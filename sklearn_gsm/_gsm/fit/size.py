@@ -41,11 +41,8 @@ def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
         trial, scores = replace(settings, n_components=size, verbose=False), []
         for training, fold in splits:
             fit = fit_mixture(training, trial, np.random.default_rng(seed), None)
-            score, out = (
-                (fit.conditional or fit.mixture).log_score,
-                np.empty(len(fold.X)),
-            )
-            scores.append(fill_blocks(out, score, fold.X, rows.n_jobs))
+            model, out = fit.conditional or fit.mixture, np.empty(len(fold.X))
+            scores.append(fill_blocks(out, model.log_score, fold.X, rows.n_jobs))
         return np.concatenate(scores)
 
     weights = np.concatenate([fold.weights for _, fold in splits])

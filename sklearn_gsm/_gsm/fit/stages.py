@@ -94,7 +94,7 @@ def fit_mixture(
     if not em.whitening.rank:
         state = _fit_constant_rows(settings.n_components, em)
     elif summary.is_conditional and (em.whitening.rank > 1 or settings.bin_width):
-        start = warm and _warm_start(training, warm, em)
+        start = _warm_start(training, warm, em) if warm else None
         state = fit_conditional(training, start, settings, em, rng)
     else:
         state = _fit_joint(training, warm, settings, em, rng)

@@ -94,9 +94,8 @@ def fit_to_bins(sums: Array, em: EMSettings) -> tuple[FitState, bool]:
     It isn't if 1% of the rows lie within one bin's width of the fitted location.
     """
     values, weights = two_point_summary(sums[:, sums[0] > 0])
-    bins = TrainingRows(
-        em.whitening.origin + np.outer(values, em.whitening.inverse), weights
-    )
+    X = em.whitening.origin + np.outer(values, em.whitening.inverse)
+    bins = TrainingRows(X, weights)
     state = run_em(bins, change_prior(bins, standard_mixture(1, 1), em), em)
     [[peak]] = state.mixture.locations
     is_near = np.abs(values - peak) < RELATIVE_BIN_WIDTH * np.abs(peak)
@@ -105,10 +104,8 @@ def fit_to_bins(sums: Array, em: EMSettings) -> tuple[FitState, bool]:
 
 def standard_mixture(n: int, d: int) -> Mixture:
     """Return ``n`` equal Students at zero, whose scatter is the identity."""
-    identities = np.tile(np.eye(d), (n, 1, 1))
-    return Mixture(
-        np.full(n, 1 / n), np.zeros((n, d)), identities, [_LIGHTEST_PRIOR] * n
-    )
+    identities, priors = np.tile(np.eye(d), (n, 1, 1)), [_LIGHTEST_PRIOR] * n
+    return Mixture(np.full(n, 1 / n), np.zeros((n, d)), identities, priors)
 
 
 def change_prior(rows: TrainingRows, mixture: Mixture, em: EMSettings) -> Mixture:
@@ -136,7 +133,8 @@ def _best_partition(
 ) -> Mixture:
     """Keep the best of the short runs, or a first one that finds separate clusters."""
     short = replace(em, max_iter=_SHORT_RUN_ITERATIONS, verbose=False)
-    Y, weights, runs = em.whitening(em.whitening.fill(sample.X)), sample.weights, []
+    Y = em.whitening(em.whitening.fill(sample)[0] if sample.has_nan else sample.X)
+    weights, runs = sample.weights, []
     for labels in _partitions(Y, weights, n, em, rng):
         runs.append(run_em(sample, _from_labels(Y, weights, labels, n, em), short))
         if _is_well_separated(runs[0].mixture, sample.total_weight):

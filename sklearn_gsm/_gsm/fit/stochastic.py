@@ -25,7 +25,7 @@ from scipy.special import betaln, digamma, gammaln, softmax
 
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.adam import Adam, draw_batches
-from ..._utils.parallel import fill_blocks, progress
+from ..._utils.parallel import progress, row_blocks
 from ..._utils.types import Array
 from ..model.mixture import Mixture
 from ..priors import StudentPrior
@@ -87,19 +87,13 @@ def fit_stochastically(
 
     A random start perturbs the whitening, so all components begin with about one shape.
     """
-    n, d, fixed_df = (
-        settings.n_components,
-        em.whitening.rank,
-        vars(settings.prior)["df"],
-    )
-    rows = rows.compact()
+    n, d, rows = settings.n_components, em.whitening.rank, rows.compact()
     X = np.ones((len(rows.X), d + 1), np.float32)
-    fill_blocks(
-        X[:, :-1], lambda x: em.whitening(x).clip(-_MAX_VALUE, _MAX_VALUE), rows.X
-    )
+    for block in row_blocks(X):
+        X[block, :-1] = em.whitening(rows.X[block]).clip(-_MAX_VALUE, _MAX_VALUE)
     data = TrainingRows(X, rows.weights)
     width = settings.bin_width and settings.bin_width * em.whitening.matrix[-1, 0]
-    log_df = np.full(n, np.log(fixed_df or _INITIAL_DF))
+    log_df = np.full(n, np.log(vars(settings.prior)["df"] or _INITIAL_DF))
     if start:
         log_df = log_df if start.df is None else np.log(start.df)
         first = Students(start.affine, np.log(start.weights), log_df)
@@ -132,15 +126,15 @@ def _ascend(
     size = int(np.clip(n_rows // _STEPS_PER_PASS, _MIN_BATCH, _MAX_BATCH))
     n_batches = max(int(n_rows // size), _STEPS_PER_PASS // 2)
     adam = Adam(students, step_size, n_passes * n_batches)
+    rounding = em.rounding[-1, -1]
     for _ in progress(range(n_passes), em.verbose):
         total = 0.0
         for batch in draw_batches(rows.X, rows.weights, n_batches, size, rng):
-            mean, gradient = student_gradient(
-                students, batch, em.rounding[-1, -1], bin_width
-            )
+            mean, gradient = student_gradient(students, batch, rounding, bin_width)
             step, total = Students(*adam.step(gradient)), total + mean
             # The standardized rows y become A y + b, with a triangular A.
-            affine = with_exp_diagonal(step.affine[:, :, :-1]) @ students.affine
+            A = with_exp_diagonal(np.tril(step.affine[:, :, :-1]))
+            affine = A @ students.affine
             affine[:, :, -1] += em.learns_location * step.affine[:, :, -1]
             log_df = students.log_df
             if not fixed_df:

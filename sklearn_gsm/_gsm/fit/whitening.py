@@ -107,29 +107,30 @@ class Whitening:
             return rows
         return replace(rows, X=self(rows.X), is_whitened=True)
 
-    def widened(self, errors: Array) -> Self:
-        """Return the whitening of the rows plus errors of these standard deviations."""
-        root = self.matrix * errors
-        variances, axes = np.linalg.eigh(root @ root.T)
+    def widened(self, covariance: Array) -> Self:
+        """Return the whitening of the rows plus errors of this covariance."""
+        variances, axes = np.linalg.eigh(self.matrix @ covariance @ self.matrix.T)
         scatter = (axes * (1 + variances.clip(0, _MAX_WIDENING))) @ axes.T
         # A triangular factor keeps column 0 of a conditional fit in the last axis.
         factor = np.tril(np.linalg.inv(np.linalg.cholesky(scatter)))
         return replace(self, matrix=factor @ self.matrix)
 
-    def fill(self, X: Array) -> Array:
-        """Fill in any missing values, as the whitened Gaussian predicts them."""
-        if not np.isnan(X).any():
-            return X
-        filled, square = X.copy(), np.vstack([self.matrix, self.null_space])
-        for part in Conditioner(self.origin[None], square[None])(X):
-            filled[part.group.rows, part.group.cells[0]] = part.locations[0]
-        return filled
+    def fill(self, rows: TrainingRows) -> tuple[Array, Array]:
+        """Fill in any missing values, as the whitened Gaussian predicts them.
+
+        Also return the mean covariance of the errors of those guesses.
+        """
+        square = np.vstack([self.matrix, self.null_space])
+        X, total = rows.X.copy(), np.zeros(square.shape)
+        for part in Conditioner(self.origin[None], square[None])(rows.X):
+            X[part.group.rows, part.group.cells[0]] = part.locations[0]
+            total += part.scatter_sum(rows.weights[None, part.group.rows])[0]
+        return X, total / rows.total_weight
 
     def is_off_plane(self, X: Array) -> Array:
         """Mark the rows that vary along an axis that is left out."""
-        return (
-            squared_norms(standardize(self.fill(X), self.origin, self.null_space)) > 1
-        )
+        X = self.fill(TrainingRows(X))[0] if np.isnan(X).any() else X
+        return squared_norms(standardize(X, self.origin, self.null_space)) > 1
 
     def to_data_coordinates(
         self,
@@ -179,13 +180,29 @@ class Whitener:
         the rank, new rows will vary along the other axes too. Those axes then get the
         columns' own scale instead of a tiny one.
         """
-        whitening = self._m_estimate(self._filled(sample := rows.survey), conditional)
+        rough = self._rough_model(rows) if rows.has_nan else None
+        whitening = self._whiten(sample := rows.survey, rough, conditional)
         if len(whitening.null_space) and len(sample.X) < len(rows.X):
-            whitening = self._m_estimate(self._filled(rows), conditional)
+            whitening = self._whiten(rows, rough, conditional)
         if 1 < len(sample.X) <= whitening.rank + 1 and not rows.has_nan:
             axes = whitening.null_space * _NULL_SCALE
-            whitening = replace(whitening, null_space=axes, n_unspanned=len(axes))
-        return whitening.widened(self.errors) if self.errors.any() else whitening
+            return replace(whitening, null_space=axes, n_unspanned=len(axes))
+        return whitening
+
+    def _whiten(
+        self, rows: TrainingRows, rough: Whitening | None, conditional: bool
+    ) -> Whitening:
+        """Whiten the rows with their errors, which include those of guessed values.
+
+        The ``rough`` model guesses each missing value. That affects where EM starts,
+        and not the likelihood that it maximizes.
+        """
+        covariance = np.diag(self.errors**2)
+        if rough:
+            X, uncertainty = rough.fill(rows)
+            rows, covariance = replace(rows, X=X), covariance + uncertainty
+        whitening = self._m_estimate(rows, conditional)
+        return whitening.widened(covariance) if covariance.any() else whitening
 
     def _m_estimate(self, rows: TrainingRows, conditional: bool) -> Whitening:
         """Whiten by a one-step M-estimate of the location and the scatter.
@@ -216,25 +233,21 @@ class Whitener:
             return Whitening.conditional(origin, root, scale, precision)
         return Whitening(origin, scale, *split_whitening(root, scale, precision))
 
-    def _filled(self, rows: TrainingRows) -> TrainingRows:
-        """Guess the missing values from the complete rows, or else take the centre.
-
-        The guesses affect where EM starts, and not the likelihood that it maximizes.
+    def _rough_model(self, rows: TrainingRows) -> Whitening:
+        """Whiten the complete rows, or each column alone if those rows are too few.
 
         If some columns determine others, the guesses must keep to that, or the
         whitening wouldn't find it. Their error is the square of the scale of the null
         axes, which is therefore made small enough for the error to pass for rounding.
         """
-        if not rows.has_nan:
-            return rows
-        X, is_missing = rows.X, np.isnan(rows.X)
-        complete = rows.with_weights(rows.weights * ~is_missing.any(axis=1))
+        complete = rows.with_weights(rows.weights * ~np.isnan(rows.X).any(axis=1))
         if len(complete.X) < 2 * (len(self.scale) + 1):
-            return replace(rows, X=np.where(is_missing, self.center.astype(X.dtype), X))
-        rough = self._m_estimate(complete, conditional=False)
-        precision = resolution(X.dtype, self.center, self.scale).min()
-        null_space = rough.null_space * (10 * _NULL_SCALE / np.sqrt(precision))
-        return replace(rows, X=replace(rough, null_space=null_space).fill(X))
+            matrix = np.diag(1 / self.scale)
+            return Whitening(self.center, self.scale, matrix, matrix[:0])
+        whitening = self._m_estimate(complete, conditional=False)
+        precision = resolution(rows.X.dtype, self.center, self.scale).min()
+        factor = 10 * _NULL_SCALE / np.sqrt(precision)
+        return replace(whitening, null_space=factor * whitening.null_space)
 
 
 def mean_and_root(

@@ -20,7 +20,6 @@ from ..._stats.logspace import normalize_log_joint
 from ..._stats.spike import Spike
 from ..._utils.parallel import fill_blocks
 from ..._utils.types import Array
-from ..conditioning.completion import Conditioner
 from ..conditioning.distribution import ConditionalDistribution
 from ..conditioning.terms import (
     GaussianTerms,
@@ -113,9 +112,7 @@ class ConditionalModel:
         points = X[:, 0] + self.bin_width * np.array([[0], [-0.5], [0.5]])
         middle, *ends = self.distribution(X, None).logpdf(points)
         changes = (np.array(ends) - middle).clip(-1, 1)
-        sizes = np.maximum(
-            np.abs(changes).max(axis=0), 10 * np.abs(changes.sum(axis=0))
-        )
+        sizes = np.abs([*changes, 10 * changes.sum(axis=0)]).max(axis=0)
         scores = middle + np.log((4 + np.exp(changes).sum(axis=0)) / 6)
         if (is_rough := sizes > _MAX_CHANGE_IN_CELL).any():
             scores[is_rough] = self._log_score_of_any(X[is_rough])
@@ -148,6 +145,23 @@ class ConditionalModel:
         """The residuals' scales given ``z = 1``, of shape (n_components, 1)."""
         return 1 / self.joint.inverse_roots[:, self.joint.rank - 1, :1]
 
+    @cached_property
+    def _log_jacobians(self) -> Array:
+        """Those of the contexts, which lack the residuals' factor."""
+        return self.joint.log_jacobians[:, None] + np.log(self._scales)
+
+    @cached_property
+    def _context_map(self) -> tuple[Array, Array]:
+        """One affine map that standardizes a context for all components.
+
+        It applies to the context less the first location. The sampling and the decoding
+        of an image make thousands of calls with few rows, so it is prepared once.
+        """
+        locations = self.joint.locations[:, 1:, None]
+        matrices = self.joint.inverse_roots[:, : self.joint.rank, 1:]
+        shifts = matrices @ (locations[0] - locations)
+        return np.concatenate(matrices), np.concatenate(shifts)
+
     def _log_score_of_any(self, X: Array) -> Array:
         distribution = self.distribution(X, None)
         if self.bin_width:
@@ -157,13 +171,13 @@ class ConditionalModel:
     def _condition_complete(self, X: Array) -> Array:
         """Return the five numbers, with shape (n_rows, 5, n_components)."""
         joint, d, scales = self.joint, self.joint.rank - 1, self._scales
-        matrices = joint.inverse_roots[:, : d + 1, 1:]
-        Y = standardize(X[:, 1:], joint.locations[:, 1:], matrices)
+        matrix, shifts = self._context_map
+        Y = matrix @ (X[:, 1:] - joint.locations[0, 1:]).T + shifts
+        Y = Y.reshape(len(scales), d + 1, len(X))
         out = np.empty((5, len(scales), len(X)))
         out[1] = joint.locations[:, :1] - scales * Y[:, -1]
         out[2], out[3], out[4] = scales, np.minimum(squared_norms(Y[:, :-1]), 1e300), d
-        log_jacobians = joint.log_jacobians[:, None] + np.log(scales)
-        out[0] = _log_posterior(joint, out[3], d, log_jacobians)
+        out[0] = _log_posterior(joint, out[3], d, self._log_jacobians)
         return out.transpose(2, 0, 1)
 
     def _log_density_of_complete(self, X: Array) -> Array:
@@ -172,10 +186,8 @@ class ConditionalModel:
         for k, location in enumerate(joint.locations):
             Y = standardize(X, location, joint.inverse_roots[k, :d])
             joint_r2[k] = squared_norms(Y[:-1], context_r2[k]) + Y[-1] ** 2
-        log_jacobians = joint.log_jacobians[:, None]
-        of_context = log_jacobians + np.log(self._scales)
-        log_density = joint.log_marginal(joint_r2, d, log_jacobians)
-        log_density -= joint.log_marginal(context_r2, d - 1, of_context)
+        log_density = joint.log_marginal(joint_r2, d, joint.log_jacobians[:, None])
+        log_density -= joint.log_marginal(context_r2, d - 1, self._log_jacobians)
         for is_flat, spike in enumerate(self.spikes):
             chosen = has_flat_context(spike, X) == is_flat
             log_main = log_density[chosen]
@@ -211,7 +223,7 @@ def has_flat_context(spike: Spike, X: Array) -> Array:
 
 def _condition(mixture: Mixture, X: Array, column: int, n_jobs: int | None) -> Array:
     """Return the five numbers of any rows, with shape (5, n_rows, n_components)."""
-    conditioner = Conditioner(mixture.locations, mixture.inverse_roots, mixture.rank)
+    conditioner = replace(mixture.conditioner, rank=mixture.rank)
     n_components = len(mixture.weights)
 
     def of_block(block: Array) -> Array:

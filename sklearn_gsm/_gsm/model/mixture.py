@@ -77,6 +77,11 @@ class Mixture:
         cholesky = lower * np.sign(lower.diagonal(axis1=1, axis2=2))[:, None]
         return cls(weights, locations, invert_lower(cholesky), priors)
 
+    def knowing_roots(self, roots: Array) -> Self:
+        """Record the triangular inverses of ``inverse_roots``, to save finding them."""
+        vars(self.conditioner).update(roots=roots, _is_triangular=True)
+        return self
+
     @property
     def n_features(self) -> int:
         return self.locations.shape[1]
@@ -233,9 +238,8 @@ class Mixture:
     def marginal(self, columns: Array) -> Self:
         """Return the distribution of some of the columns."""
         steps = None if self.steps is None else self.steps[columns]
-        return self.project(
-            np.equal.outer(range(self.n_features), columns) * 1.0, steps
-        )
+        selection = np.equal.outer(range(self.n_features), columns)
+        return self.project(selection.astype(float), steps)
 
     def rescaled(self, priors: Sequence[Prior], log_scales: Array) -> Self:
         """Return the mixture with other priors, and with its scatters scaled."""

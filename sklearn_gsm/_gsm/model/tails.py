@@ -1,6 +1,6 @@
 """Tail probabilities under a mixture: one column's CDF, and a whole row's p-value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite
 from ..._stats.univariate import UnivariateDistribution, sinh_spaced_knots
 from ..._utils.parallel import fill_blocks, map_threads
 from ..._utils.types import Array
-from ..conditioning.completion import Conditioner, PatternGroup, distinct_patterns
+from ..conditioning.completion import PatternGroup, distinct_patterns
 from ..quadrature import to_log_r2
 from .mixture import Mixture
 
@@ -64,9 +64,8 @@ class PValues:
         if spike is None:
             return p
         patterns, pattern_of_row = distinct_patterns(np.isnan(X))
-        at_spike = self._without_spike(
-            np.where(patterns, np.nan, spike.location), n_jobs
-        )
+        as_observed = np.where(patterns, np.nan, spike.location)
+        at_spike = self._without_spike(as_observed, n_jobs)
         return spike.mix_p_values(p, X, at_spike[pattern_of_row])
 
     def _without_spike(self, X: Array, n_jobs: int | None) -> Array:
@@ -83,10 +82,8 @@ class PValues:
             else:
                 p[group.rows] = self._of_incomplete(X, group) if group.rank else 1
 
-        conditioner = Conditioner(
-            mixture.locations, mixture.inverse_roots, mixture.rank
-        )
-        list(map_threads(fill, conditioner.groups(np.isnan(X)), n_jobs))
+        groups = replace(mixture.conditioner, rank=mixture.rank).groups(np.isnan(X))
+        list(map_threads(fill, groups, n_jobs))
         return p
 
     def _of_complete(self, X: Array) -> Array:

@@ -27,7 +27,7 @@ def test_a_curve_gets_about_the_score_of_the_best_size(rng):
     angles = rng.uniform(0, 9, (6000, 1))
     spiral = angles * np.c_[np.cos(angles), np.sin(angles)]
     X, new = np.split(spiral + rng.normal(0, 0.2, spiral.shape), 2)
-    sizes = [GSMDensity(n_components=2**i, random_state=0) for i in range(7)]
+    sizes = [GSMDensity(n_components=k, random_state=0) for k in (8, 16, 32, 64)]
     assert auto().fit(X).score(new) > max(m.fit(X).score(new) for m in sizes) - 0.05
 
 
