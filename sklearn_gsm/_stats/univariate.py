@@ -1,4 +1,4 @@
-"""Distributions of one column, and their quantiles.
+"""Distributions of one column, with their quantiles and expected shortfalls.
 
 A CDF is handled as its logit, ``log(cdf / (1 - cdf))``, which keeps full relative
 precision in both tails.
@@ -9,12 +9,21 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import log_expit, logit, logsumexp
 
 from .._utils.types import Array
-from .quantile_table import QuantileTable
+from .cubic import QuantileTable
 
 # The asinh of 1e150, beyond which a standardized value's square would overflow.
 _MAX_ASINH = 346.0
+_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
+# The panels of an integral end at the quantiles with these logits, so that the CDF is
+# smooth within each. They reach the smallest float, and are about 1% of a logit apart.
+_LOGITS = np.sinh(np.linspace(-7.35, 7.35, 1501))
+# Beyond this many spreads from the median, a tail is continued as a power law.
+_MAX_SPREADS = 1e60
+# A tail whose exponent is within rounding error of 1 has no mean, as Cauchy's has none.
+_MIN_EXPONENT = 1 + 1e-6
 
 # It takes values and the indices of their distributions, and returns the logit of the
 # CDF and the log-density at each.
@@ -96,7 +105,8 @@ def _newton(
 
     ``result`` has the starting values, and ``low`` and ``high`` bracket the solutions.
     A step is replaced by bisection if it would leave the bracket, or if the steps have
-    stopped shrinking. Only the values that haven't converged are iterated on.
+    stopped shrinking. Only the values that haven't converged are iterated on. SciPy's
+    ``find_root`` can't use the density, and takes twice as long.
     """
     active = np.flatnonzero(np.isfinite(targets))
     x, low, high = result[active], low[active], high[active]
@@ -121,3 +131,64 @@ def _newton(
         active, x, low, high = active[go_on], x[go_on], low[go_on], high[go_on]
         bracket, earlier_steps = bracket[go_on], earlier_steps[:, go_on]
     return np.where(np.isinf(targets), targets, result)
+
+
+def expected_shortfall(distribution: UnivariateDistribution, q: Array) -> Array:
+    """Return the mean below each quantile. It is ``-inf`` for too heavy a lower tail.
+
+    With the CDF ``F`` and the quantile ``x`` of level ``q``, it is ::
+
+        x - E[max(x - X, 0)] / q,  where  E[max(x - X, 0)] = integral of F up to x.
+
+    That holds for a quantile inside a spike too, and a small error in ``x`` cancels to
+    first order (Rockafellar and Uryasev, 2002). Integrals are kept as logarithms.
+
+    At ``q = 1`` it is the mean, which is the median plus the integral of ``1 - F``
+    above it, less that of ``F`` below it.
+    """
+    low, median, high = invert(distribution, np.array([-1.0, 0, 1]))
+    edges = np.unique(np.r_[distribution.knots(), invert(distribution, _LOGITS)])
+    edges = edges[np.abs(edges - median) < _MAX_SPREADS * (high - low)]
+    is_inside = (q > 0) & (q < 1)
+    x = distribution.quantiles(logit(q[is_inside].astype(np.float64)))
+    below = _log_integrated_cdf(distribution.logit_cdf, edges, np.r_[median, x])
+    out = np.full(len(q), -np.inf)
+    if np.isposinf(below[0]):
+        return out
+    out[is_inside] = x - np.exp(below[1:] - np.log(q[is_inside], dtype=np.float64))
+    if (q == 1).any():
+        [above] = _log_integrated_cdf(
+            lambda x: -distribution.logit_cdf(-x), -edges[::-1], np.array([-median])
+        )
+        out[q == 1] = median + np.exp(above) - np.exp(below[0])
+    return out
+
+
+def _log_integrated_cdf(
+    logit_cdf: Callable[[Array], Array], edges: Array, x: Array
+) -> Array:
+    """Return the log of a CDF's integral up to each ``x``.
+
+    The panels between the ``edges`` are integrated by Gauss-Legendre quadrature. Below
+    the first edge, the CDF is taken to fall as ``|x|**-exponent``.
+    """
+
+    def over_panels(low: Array, high: Array) -> Array:
+        half = np.maximum((high - low) / 2, np.finfo(float).tiny)
+        nodes = low[:, None] + np.outer(half, 1 + _GAUSS_NODES)
+        logs = log_expit(logit_cdf(nodes.ravel())).reshape(nodes.shape)
+        return np.log(half) + logsumexp(logs + np.log(_GAUSS_WEIGHTS), axis=1)
+
+    near, far = log_expit(logit_cdf(edges[0] * np.array([0.5, 1])))
+    exponent = (near - far) / np.log(2) if far > -_LOGITS[-1] else np.inf
+    if not exponent > _MIN_EXPONENT:
+        return np.full(len(x), np.inf)
+    first = far + np.log(np.abs(edges[0])) - np.log(exponent - 1)
+    totals = np.logaddexp.accumulate(np.r_[first, over_panels(edges[:-1], edges[1:])])
+    index = np.maximum(np.searchsorted(edges, x) - 1, 0)
+    out, is_far = (
+        np.logaddexp(totals[index], over_panels(edges[index], x)),
+        x < edges[0],
+    )
+    out[is_far] = log_expit(logit_cdf(x[is_far])) + np.log(-x[is_far] / (exponent - 1))
+    return out

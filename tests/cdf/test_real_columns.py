@@ -87,3 +87,44 @@ def test_weights_are_repeats_and_units_only_shift_the_scores(rng, kind):
     moved = 3.7e-4 * (X + 11)
     scores = MonotoneCDFDensity().fit(moved, sample_weight=weights).score_samples(moved)
     assert_allclose(scores + np.log(3.7e-4), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_short_cauchy_column_loses_little_on_new_outliers(seed):
+    x, new = np.split(stats.cauchy.rvs(size=(20_030, 1), random_state=seed), [30])
+    model = MonotoneCDFDensity().fit(x)
+    assert stats.cauchy.logpdf(new).mean() - model.score(new) < 0.7
+    assert model.score([[1000]]) > -35
+
+
+def test_a_list_of_prices_is_sampled_in_cents(rng):
+    prices = [9.99, 19.99, 49.99, 100]
+    model = MonotoneCDFDensity().fit(rng.choice(prices, (2000, 1)))
+    assert model.steps_ == pytest.approx(0.01)
+    assert np.isin(model.sample(2000, random_state=0), prices).mean() > 0.95
+
+
+def test_preferred_whole_numbers_give_the_same_kind_of_fit_in_every_sample(rng):
+    x = rng.normal(57, 2, (6, 1500, 1))
+    x = np.where(rng.random(x.shape) < 0.98, x.round(), x.round(1))
+    scores = [MonotoneCDFDensity().fit(sample).score(x[0]) for sample in x[1:]]
+    assert np.ptp(scores) < 0.3
+
+
+def test_more_samples_than_fit_in_memory_are_refused(rng):
+    with pytest.raises(ValueError, match="n_samples"):
+        MonotoneCDFDensity().fit(rng.normal(size=(99, 1))).sample(10**13)
+
+
+def test_a_few_repeated_values_with_no_step_beat_a_uniform_distribution(rng):
+    values = np.r_[7, 9, 10, 10.5, 11, 11.5, 12, 13, 15, 18, rng.uniform(10, 17, 9)]
+    X = values.repeat([20, 300, 30, 480, 150, 190, 90, 40, 30, 90] + [3] * 9)[:, None]
+    assert MonotoneCDFDensity().fit(X).score(X) > -np.log(18 - 7)
+
+
+@pytest.mark.parametrize("law", [stats.bernoulli(0.4), stats.poisson(1.5)])
+def test_the_cdf_at_a_count_lies_well_within_its_jump(rng, law):
+    model = MonotoneCDFDensity().fit(law.rvs((2000, 1), random_state=rng))
+    counts = np.c_[[0, 1]]
+    shares = (model.cdf(counts) - law.cdf(counts - 1)) / law.pmf(counts)
+    assert_allclose(shares, 0.5, atol=0.35)

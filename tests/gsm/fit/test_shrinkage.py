@@ -133,3 +133,10 @@ def test_rows_off_a_thin_axis_do_not_widen_the_samples(rng, kind, n_components, 
     model = GSMDensity(n_components=n_components, random_state=0).fit(X)
     ratios = model.sample(100_000).std(axis=0) / X.std(axis=0)
     assert 0.7 < ratios.min() <= ratios.max() < 1.5
+
+
+def test_the_repeated_rows_of_a_sparse_table_are_not_a_small_sample(rng):
+    levels = np.where(rng.random((10_000, 1)) < 0.6, 0.02, 1.5)
+    X, new = np.split(rng.poisson(levels * np.linspace(0.5, 2, 15)), 2)
+    default, plain = (GSMDensity(shrinkage=s).fit(X) for s in ("auto", None))
+    assert default.score(new) == pytest.approx(plain.score(new), abs=0.002)
