@@ -21,7 +21,7 @@ from scipy.special import digamma
 from .._gsm.conditioning.terms import student_log_pdf
 from .._stats.logspace import normalize_log_joint
 from .._utils.types import Array
-from .mixtures.student import DF, StudentMixture, incomplete_groups
+from .mixture import DF, StudentMixture, incomplete_groups
 
 # A member keeps this many terms for a row: its likeliest components, and their rest.
 MAX_TERMS = 5

@@ -22,7 +22,7 @@ from .._stats.inverses import invert_lower
 from .._stats.logspace import draw_classes, normalize_log_joint
 from .._utils.buffers import Buffers
 from .._utils.types import Array
-from .mixtures.student import DF, StudentMixture
+from .mixture import DF, StudentMixture
 from .table import Table
 
 # One component has converged when it gains less than this many nats for each value.

@@ -21,7 +21,7 @@ from .._stats.logspace import draw_classes
 from .._utils.parallel import map_tasks
 from .._utils.types import Array
 from .em import Fit, Method, run_em
-from .mixtures.student import StudentMixture, fill_with_means
+from .mixture import StudentMixture, fill_with_means
 from .table import ENOUGH_ROWS, Table
 
 N_FOLDS = 4

@@ -26,7 +26,7 @@ from .._utils.validation import check_count, check_flag, sampling_random_state
 from .em import Method, joint_m_step
 from .ensemble import Ensembles
 from .matching import Matching, fit_matchings
-from .mixtures.student import conditional_moments, incomplete_groups
+from .mixture import conditional_moments, incomplete_groups
 from .predictive import LinearLink
 from .predictor import BasePredictor
 from .schema import as_frame

@@ -11,7 +11,7 @@ from .base import MAX_COUNT, TableEstimator, check_n_components
 from .copula.estimator import GSMCopula
 from .em import Method
 from .ensemble import N_FOLDS, Ensembles
-from .mixtures.student import StudentMixture
+from .mixture import StudentMixture
 from .schema import Schema
 from .table import Coordinates, Table, sample_rows
 

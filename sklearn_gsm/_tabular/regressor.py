@@ -29,11 +29,10 @@ from .._utils.types import Array, RandomStateLike
 from .._utils.validation import missing_as_nan
 from .calibration import MAX_TERMS, Forecasts, forecast
 from .copula.levels import normal_scores
-from .copula.margin import Margin
-from .copula.marginals import CopulaMarginals
+from .copula.margin import CopulaMarginals, Margin
 from .em import Method, regression_m_step, run_em
 from .ensemble import Ensembles
-from .mixtures.student import fill_with_means
+from .mixture import fill_with_means
 from .predictive import (
     LinearLink,
     LinkedDistribution,

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn_gsm._gsm.conditioning.completion import Conditioner
 from sklearn_gsm._tabular.em import Method, _principal_axes, joint_m_step, run_em
 from sklearn_gsm._tabular.ensemble import Ensembles
-from sklearn_gsm._tabular.mixtures.student import DF, StudentMixture
+from sklearn_gsm._tabular.mixture import DF, StudentMixture
 from sklearn_gsm._tabular.table import Table
 
 METHOD = Method(joint_m_step, n_iter=1, is_robust=True)

@@ -14,16 +14,12 @@ from scipy.special import gammaln
 
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
-from ..mixtures.student import StudentMixture
+from ..mixture import StudentMixture
 from .latent import StudentCopula
 from .levels import Levels
-from .rectangles import chain_rule
 
 # A component is skipped if its estimated share is this many nats below the largest.
 _NEGLIGIBLE = 10
-# The chain rule takes so many pairs of a component and a row that its largest array
-# has the first number of values at most, and its other ones the second.
-_BLOCK_VALUES, _CACHED_VALUES = 2**21, 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +49,18 @@ class CopulaDensity:
 
     def _rectangles(self, levels: Levels) -> Array:
         """Return the same for any rows, with ``-inf`` for a negligible part."""
-        copula, order = self.copula, self.copula.order
+        copula = self.copula
         first, third = (copula.to_latent(levels.at(share)) for share in (0.25, 0.75))
         box = (first + third) / 2, 2 * (third - first), levels.is_observed
         estimates = _density_times_volume(self._widened, *box)
 
-        model = copula.locations[:, order], copula.scatters[:, order][..., order]
-        lower, upper = (copula.to_latent(end)[order] for end in levels)
-        rows = lower, upper, levels.is_observed[order]
-        size = np.clip(_BLOCK_VALUES // len(order) ** 2, 16, _CACHED_VALUES)
         result, largest = np.full(estimates.shape, -np.inf), estimates.max(axis=0)
         # If a row proves less likely than estimated, further components matter to it.
         for _ in range(2):
             is_due = (estimates > largest - _NEGLIGIBLE) & (result == -np.inf)
-            pairs = np.array(is_due.nonzero())
-            for i in range(0, pairs.shape[1], size):
-                block = pairs[:, i : i + size]
-                log_masses = chain_rule(*model, copula.df, *rows, block)[0]
-                result[*block] = log_masses + np.log(copula.weights[block[0]])
+            if is_due.any():
+                pairs = np.array(is_due.nonzero())
+                result[is_due] = copula.of_pairs(levels, copula.order, pairs)[0]
             largest = result.max(axis=0)
         return result
 

@@ -33,7 +33,7 @@ from ..table import merge_rows
 from .density import CopulaDensity
 from .fit import CopulaFitter
 from .levels import MAX_LOGIT
-from .marginals import CopulaMarginals
+from .margin import CopulaMarginals
 
 # A latent column's CDF is tabulated at these logits for a prediction.
 _LOGITS = np.linspace(-MAX_LOGIT, MAX_LOGIT, 6001)

@@ -20,7 +20,7 @@ from ..._utils.types import Array
 from ..._utils.validation import draw_seed
 from ..em import Fit, Method, joint_m_step, run_em
 from ..ensemble import N_FOLDS, Ensembles
-from ..mixtures.student import DF, StudentMixture
+from ..mixture import DF, StudentMixture
 from ..table import Table
 from .density import CopulaDensity
 from .latent import N_KNOTS, StudentCopula

@@ -15,21 +15,17 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.special import expit, logsumexp, softmax, stdtr, stdtrit
+from scipy.special import expit, logsumexp, softmax, stdtrit
 
 from ..._gsm.conditioning.completion import Conditioner
 from ..._stats.inverses import invert_lower
 from ..._utils.types import Array
-from ..mixtures.student import StudentMixture
+from ..mixture import StudentMixture
 from .levels import MAX_LOGIT, Levels
-from .rectangles import chain_rule
+from .rectangles import chain_rule, tabulated_log_tail
 
 # Between distant components, knots whose logits differ by less than this are dropped.
 _MIN_RISE = 1e-8
-# The largest array of a block of rows has about this many values.
-_BLOCK_VALUES = 2**20
-# Its other arrays have this many at most, so that they stay in the processor's cache.
-_CACHED_VALUES = 2**14
 # The number of points that stand for the intervals of given values.
 _N_PROPOSALS = 4096
 # A column's observed values are matched to all its values at those of these logits that
@@ -98,13 +94,21 @@ class StudentCopula:
         pairs = zip(self._splines, np.arcsinh(latent), strict=True)
         return np.array([cdf(v.clip(*cdf.x[[0, -1]])) for (_, cdf), v in pairs])
 
+    def of_pairs(self, levels: Levels, order: Array, pairs: Array) -> Array:
+        """Apply ``chain_rule`` to the columns in this order, and add log-weights."""
+        model = self.locations[:, order], self.scatters[:, order][..., order], self.df
+        lower, upper = (self.to_latent(end)[order] for end in levels)
+        result = chain_rule(*model, lower, upper, levels.is_observed[order], pairs)
+        result[0] += np.log(self.weights)[pairs[0]]
+        return result
+
     def log_joint(self, levels: Levels) -> Array:
         """Return the log of each component's share of the copula's density at each row.
 
         The density is averaged over the row's intervals. The result has shape
         (n_components, n_rows).
         """
-        return self._chain_rule(levels, self.order)[0] - levels.log_volumes()
+        return self._of_all_pairs(levels, self.order)[0] - levels.log_volumes()
 
     def predict(self, levels: Levels, column: int) -> Array:
         """Describe a latent column that ``levels`` has as missing, given the others.
@@ -112,7 +116,7 @@ class StudentCopula:
         The result has the log-weights, locations, scales and degrees of freedom of a
         Student for each component, in the shape (4, n_components, n_rows).
         """
-        terms = self._chain_rule(
+        terms = self._of_all_pairs(
             levels, np.r_[self.order[self.order != column], column]
         )
         terms[0] -= logsumexp(terms[0], axis=0)
@@ -172,20 +176,11 @@ class StudentCopula:
             self, locations=locations / scales, scatters=scatters, selections=knots
         )
 
-    def _chain_rule(self, levels: Levels, order: Array) -> Array:
-        """Apply ``chain_rule`` to blocks of rows, and add the log of each weight."""
-        (n_components, d), n = self.locations.shape, levels.lower.shape[1]
-        lower, upper = (self.to_latent(end)[order] for end in levels)
-        is_observed = levels.is_observed[order]
-        model = self.locations[:, order], self.scatters[:, order][:, :, order], self.df
-        size = max(min(_BLOCK_VALUES // d**2, _CACHED_VALUES) // n_components, 16)
-        result = np.empty((3, n_components, n))
-        for i in range(0, n, size):
-            block = np.s_[..., i : i + size]
-            rows = lower[block], upper[block], is_observed[block]
-            result[block] = chain_rule(*model, *rows)
-        result[0] += np.log(self.weights)[:, None]
-        return result
+    def _of_all_pairs(self, levels: Levels, order: Array) -> Array:
+        """Return ``of_pairs`` in the shape (3, n_components, n_rows)."""
+        shape = len(self.weights), levels.lower.shape[1]
+        pairs = np.indices(shape).reshape(2, -1)
+        return self.of_pairs(levels, order, pairs).reshape(3, *shape)
 
     @cached_property
     def _scales(self) -> Array:
@@ -206,7 +201,7 @@ class StudentCopula:
         for locations, scales in zip(self.locations.T, self._scales.T, strict=True):
             knots = np.sort(locations + np.outer(t, scales), axis=None)[chosen]
             standardized = (knots[:, None] - locations) / scales
-            tails = stdtr(self.df, -np.abs(standardized))
+            tails = np.exp(tabulated_log_tail(np.abs(standardized), self.df))
             below = np.where(standardized < 0, tails, 1 - tails) @ self.weights
             above = np.where(standardized < 0, 1 - tails, tails) @ self.weights
             x, y = np.arcsinh(knots), np.log(below / above)

@@ -8,30 +8,48 @@ is near 0 wherever the smooth distribution is adequate.
 Each discrete value is spread evenly over a *cell*, so that the CDF is continuous. On a
 lattice the cell is one step wide. An atom of a continuous column gets one as narrow as
 a spike. Other repeated values get the distance to their nearest neighbour.
+
+``Margin`` is the distribution of one column, and ``CopulaMarginals`` fits all of them.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
 
 from ..._cdf.column import ColumnDistribution
+from ..._cdf.density import MonotoneCDFDensity
+from ..._cdf.fisher_scoring import Settings
+from ..._cdf.fit import ColumnFit, fit_columns
 from ..._cdf.network import log_mass
-from ..._stats.columns import Column, Lattice
+from ..._stats.columns import Column, Lattice, column_steps, describe_columns
+from ..._stats.robust import observed_values, weighted_quantiles
 from ..._stats.spike import RELATIVE_WIDTH
 from ..._stats.univariate import UnivariateDistribution
-from ..._utils.types import Array
-from .bounds import find_range
+from ..._utils.estimators import unfitted_on_error
+from ..._utils.frames import Header
+from ..._utils.types import Array, RandomStateLike
+from ..._utils.validation import check_training_rows, weights_or_ones
+from ..table import merge_rows
 from .frequencies import Frequencies, is_mostly_tied
-from .levels import interpolate_logits
+from .levels import Levels, interpolate_logits
 
 # This share of the smooth distribution isn't truncated, so that all scores are finite.
 _UNTRUNCATED = 1e-3
 # Values that repeat and are typically further apart get cells wider than a step, unless
 # there are so few that they may be codes.
 _MAX_STEPS_TO_NEIGHBOUR, _MAX_CODES = 4.5, 100
+# An end of the data is judged by two groups of this many rows, in four times as many.
+_END_ROWS = 50
+# The outermost group spans as much as the next where a density ends abruptly, and three
+# to five times as much in a Gaussian tail.
+_MAX_RATIO_OF_SPANS = 1.7
+# The Fisher scoring steps for a column whose values repeat often.
+_ROUGH_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +74,7 @@ class Margin(UnivariateDistribution):
             x = np.where(np.abs(x - spike.location) <= spike.width, spike.location, x)
         table = Frequencies.of(x, weights, smooth.step)
         values, rounding = table.values, smooth.lattice
-        bounds = find_range(smooth, values, table.counts)
+        bounds = _find_range(smooth, values, table.counts)
         if _is_step_too_fine(smooth, table):
             smooth = replace(smooth, lattice=None, bin_width=0.0)
         widths = _cell_widths(smooth, table)
@@ -231,6 +249,129 @@ class Margin(UnivariateDistribution):
     @cached_property
     def _intervals_of_values(self) -> tuple[Array, Array]:
         return self.intervals(self.values)
+
+
+class CopulaMarginals(MonotoneCDFDensity):
+    """A ``MonotoneCDFDensity`` whose columns also keep the frequencies of their values.
+
+    The CDF and the density of a column with a step are those of its values plus uniform
+    noise of that width. ``sample`` gives the values without the noise.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_jobs=n_jobs, random_state=random_state, verbose=verbose)
+
+    @unfitted_on_error
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit a distribution to each column, as ``MonotoneCDFDensity.fit`` does."""
+        rows, weights = check_training_rows(self, X, sample_weight)
+        self._fit(*merge_rows(rows, weights_or_ones(weights, len(rows))))
+        self._header = Header.of(X)
+        return self
+
+    def _fit(self, rows: Array, weights: Array) -> Self:
+        """Fit the result of ``merge_rows``.
+
+        Where values repeat often, their frequencies show the modes, and a rough fit of
+        one network is usually enough for the rest. A margin that misses its column is
+        fitted again with networks twice as deep, to the rows that its frequencies
+        leave.
+        """
+        columns = dict(enumerate(describe_columns(rows, weights)))
+        settings = self._check_parameters()
+        rough = settings._replace(is_adaptive=False, max_iter=_ROUGH_STEPS)
+        tied = {j: c for j, c in columns.items() if _repeats_often(c)}
+        others = {j: c for j, c in columns.items() if j not in tied}
+        fits = self._fit_networks(tied, rough) | self._fit_networks(others, settings)
+        margins = [
+            Margin.fit(fits[j].distribution, *observed_values(x, weights))
+            for j, x in enumerate(rows.T)
+        ]
+        missed = [j for j in columns if margins[j].misses(columns[j])]
+        rests = {j: margins[j].rest(columns[j]) for j in missed}
+        deeper = settings._replace(filters=2 * tuple(settings.filters))
+        fits |= self._fit_networks(rests, deeper)
+        for j in missed:
+            margins[j] = margins[j].with_smooth(fits[j].distribution)
+        self._store([fits[j] for j in columns], Header(None))
+        self._columns = self._margins = margins  # type: ignore[assignment]
+        self.steps_ = np.array([margin.smooth.step for margin in margins])
+        self.bin_width_ = self.steps_.copy()
+        return self
+
+    def _levels(self, rows: Array) -> Levels:
+        """Return the rows' intervals. A constant column counts as missing."""
+        ends = np.full((2, *rows.T.shape), np.nan)
+        for j, (margin, x) in enumerate(zip(self._margins, rows.T, strict=True)):
+            if margin.bounds[0] < margin.bounds[1]:
+                is_observed = ~np.isnan(x)
+                values, inverse = np.unique(x[is_observed], return_inverse=True)
+                intervals = margin.intervals(values.astype(np.float64))
+                ends[:, j, is_observed] = np.array(intervals)[:, inverse]
+        return Levels.between(*ends)
+
+    def _values(self, logits: Array) -> Array:
+        """Return the rows that have these levels, of shape (n_features, n_rows)."""
+        return np.column_stack(list(map(Margin.recorded_values, self._margins, logits)))
+
+    def _fit_networks(
+        self, columns: Mapping[int, Column], settings: Settings
+    ) -> dict[int, ColumnFit]:
+        """Fit the smooth distributions, with each column's step as its bin width."""
+        if not (group := list(columns.values())):
+            return {}
+        steps = column_steps(group)
+        fits = fit_columns(group, steps, settings, self.n_jobs, self.verbose)
+        return dict(zip(columns, fits, strict=True))
+
+    def _log_density(self, column: Margin, x: Array) -> Array:  # type: ignore[override]
+        values, inverse = np.unique(x, return_inverse=True)
+        return column.log_density(values)[inverse]
+
+
+def _repeats_often(column: Column) -> bool:
+    """Tell whether the values other than the commonest occur twice on average."""
+    counts = column.counts
+    return bool(counts.sum() - counts.max() >= 2 * (len(counts) - 1))
+
+
+def _find_range(smooth: ColumnDistribution, values: Array, counts: Array) -> Array:
+    """Return the least and the greatest value that a column can be taken to have.
+
+    Beyond the bounds of ``smooth``, an end of the data is a bound if the density stops
+    there abruptly. Proportions, which fill much of the unit interval, stay within it.
+    On a lattice the result lies on it, and a column that never reaches zero stays off.
+    """
+    ends = values[[0, -1]]
+    # The bounds of ``smooth`` needn't include its atoms.
+    bounds = np.array([min(smooth.bounds[0], ends[0]), max(smooth.bounds[1], ends[1])])
+    if len(values) <= 2:
+        return ends
+    if ends[0] >= 0 and 0.5 < ends[1] <= 1:
+        bounds[1] = min(bounds[1], 1)
+    if smooth.lattice:
+        steps_beyond = np.abs(bounds - ends) / smooth.step
+        n_steps = np.floor(steps_beyond + np.where(bounds == 0, -0.01, 0.01)).clip(0)
+        bounds = ends + n_steps * [-smooth.step, smooth.step]
+    return np.where(_ends_abruptly(values, counts), ends, bounds)
+
+
+def _ends_abruptly(values: Array, counts: Array) -> Array:
+    """Tell of each end whether the values are as dense there as further in."""
+    if counts.sum() < 4 * _END_ROWS:
+        return np.zeros(2, bool)
+    shares = np.array([1, 2]) * _END_ROWS / counts.sum()
+    levels = np.c_[shares, 1 - shares].clip(1e-9, 1 - 1e-9)
+    first, second = weighted_quantiles(values, counts, levels)
+    return abs(values[[0, -1]] - first) < _MAX_RATIO_OF_SPANS * abs(first - second)
 
 
 def _is_step_too_fine(smooth: ColumnDistribution, table: Frequencies) -> bool:

@@ -24,6 +24,9 @@ _NARROW = 0.4
 _POINT = 1e-9
 # Tails are tabulated in asinh(t), up to t = 80,000, in steps that give seven digits.
 _TABLE_END, _TABLE_STEP = 12, 1 / 32
+# A block has so many pairs of a component and a row that its largest array has the
+# first number of values at most, and its other ones the second.
+_BLOCK_VALUES, _CACHED_VALUES = 2**21, 2**12
 
 
 def chain_rule(
@@ -33,20 +36,36 @@ def chain_rule(
     lower: Array,
     upper: Array,
     is_observed: Array,
-    pairs: Array | None = None,
+    pairs: Array,
 ) -> Array:
     """Return log-probabilities, and the last column's conditional location and scale.
 
     ``lower``, ``upper`` and ``is_observed`` have shape (n_features, n_rows). The
     approximation is best if the columns with the narrowest intervals come first.
 
-    ``pairs`` stacks indices of components and of rows, and the three results have their
-    shape. By default they are all the pairs, in the shape (n_components, n_rows).
+    ``pairs`` has indices of components above indices of rows, and the result has the
+    shape (3, n_pairs).
     """
-    pairs = np.indices((len(locations), lower.shape[1])) if pairs is None else pairs
-    k, rows = pairs.reshape(2, -1)
+    out = np.empty((3, pairs.shape[1]))
+    size = np.clip(_BLOCK_VALUES // len(lower) ** 2, 16, _CACHED_VALUES)
+    for block in (slice(i, i + size) for i in range(0, pairs.shape[1], size)):
+        k, rows = pairs[:, block]
+        intervals = (x.take(rows, axis=1) for x in (lower, upper, is_observed))
+        out[:, block] = _chain_rule_of_block(locations, scatters, df, k, *intervals)
+    return out
+
+
+def _chain_rule_of_block(
+    locations: Array,
+    scatters: Array,
+    df: float,
+    k: Array,
+    lower: Array,
+    upper: Array,
+    is_observed: Array,
+) -> tuple[Array, Array, Array]:
+    """Take each rectangle under its own component, whose index is in ``k``."""
     components, k = np.unique(k, return_inverse=True)
-    lower, upper, is_observed = (x.take(rows, 1) for x in (lower, upper, is_observed))
     locations, scatters, d = locations[components].T, scatters[components].T, len(lower)
     (result, r2), n_earlier = np.zeros((2, len(k))), np.zeros(len(k), int)
     # As in a Cholesky factorization, gains[i, j] is the effect on column j of the
@@ -76,7 +95,7 @@ def chain_rule(
             gains, explained = gains.take(k, axis=2), explained.take(k, axis=1)
             scatters, is_shared = scatters.take(k, axis=2), False
         explained[j] = 1 if is_shared else share
-    return np.reshape([result, mean, scale], (3, *pairs.shape[1:]))
+    return result, mean, scale
 
 
 def truncated_student(

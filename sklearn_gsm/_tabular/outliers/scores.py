@@ -24,7 +24,7 @@ from ..._stats.robust import distinct_values, weighted_quantiles
 from ..._utils.parallel import fill_blocks, map_tasks
 from ..._utils.types import Array
 from ..em import Fit, Method, Moments, joint_m_step, run_em
-from ..mixtures.student import StudentMixture, fill_with_means
+from ..mixture import StudentMixture, fill_with_means
 from ..table import ENOUGH_ROWS, Table
 from .null import NullDistribution
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from sklearn_gsm._tabular.copula.marginals import CopulaMarginals
+from sklearn_gsm._tabular.copula.margin import CopulaMarginals
 
 RNG, N = np.random.default_rng(0), 2000
 COLUMNS = {

@@ -15,7 +15,8 @@ STUDENT = stats.multivariate_t(LOCATION, SCATTER, df=5, seed=0)
 def log_probabilities(lower, upper):
     is_observed = np.ones(lower.T.shape, bool)
     model = LOCATION[None], SCATTER[None], 5
-    return chain_rule(*model, lower.T, upper.T, is_observed)[0, 0]
+    pairs = np.indices((1, len(lower))).reshape(2, -1)
+    return chain_rule(*model, lower.T, upper.T, is_observed, pairs)[0]
 
 
 def test_small_rectangles_give_the_density():

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn_gsm import GSMOutlierDetector
 from sklearn_gsm._gsm.conditioning.completion import Conditioner
 from sklearn_gsm._tabular.em import Fit, Moments
-from sklearn_gsm._tabular.mixtures.student import StudentMixture
+from sklearn_gsm._tabular.mixture import StudentMixture
 from sklearn_gsm._tabular.outliers.scores import Scorer
 
 

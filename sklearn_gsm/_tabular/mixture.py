@@ -12,13 +12,13 @@ from typing import Self
 
 import numpy as np
 
-from ..._gsm.conditioning.completion import Completion, Conditioner
-from ..._gsm.conditioning.patterns import PatternGroup, group_rows
-from ..._gsm.fit.products import Products
-from ..._gsm.model.mixture import Mixture
-from ..._stats.logspace import draw_classes, normalize_log_joint
-from ..._utils.buffers import Buffers
-from ..._utils.types import Array
+from .._gsm.conditioning.completion import Completion, Conditioner
+from .._gsm.conditioning.patterns import PatternGroup, group_rows
+from .._gsm.fit.products import Products
+from .._gsm.model.mixture import Mixture
+from .._stats.logspace import draw_classes, normalize_log_joint
+from .._utils.buffers import Buffers
+from .._utils.types import Array
 
 # Few enough that an outlier has little pull, and enough to suit light tails too.
 DF = 10.0
