@@ -26,6 +26,7 @@ from .mixture import DF, StudentMixture
 from .table import Table
 
 # One component has converged when it gains less than this many nats for each value.
+# An E-step needs no more accuracy than that, which often allows single precision.
 _CONVERGED = 1e-4
 # Over a cell that is narrower than this many conditional scales, the density is flat.
 _NARROW = 0.25
@@ -130,7 +131,7 @@ class _EStep:
         size, d = len(self._counts), X.shape[1]
         sums, squares = np.zeros((size, d)), np.zeros((size, d, d))
         complete = [group.rows for group in groups if not group.n_missing]
-        if complete and (products := self._mixture.products):
+        if complete and (products := self._mixture.products(_CONVERGED)):
             groups, log_jacobians = groups[len(complete) :], components.log_jacobians
             total = np.zeros((size, d + 1, d + 1))
             for rows in self._mixture.blocks(np.concatenate(complete)):
@@ -192,7 +193,7 @@ class _EStep:
         self.log_likelihood += scores @ self._table.weights[rows]
         if self._labels is not None:
             posterior = self._labels[rows] == np.arange(len(self._counts))[:, None]
-        w = members = posterior * self._table.weights[rows]
+        w = members = posterior * self._table.weights[rows].astype(r2.dtype)
         if self._is_robust:
             w = members * self._mixture.em_weights(r2, rank)
         self._counts += members.sum(axis=1)

@@ -52,13 +52,16 @@ class StudentMixture:
         )
         return cls(weights, components, mixtures[0].df)
 
-    @cached_property
-    def products(self) -> Products | None:
-        """The quick route to the radii of complete rows, if it is accurate."""
+    def products(self, tolerance: float) -> Products | None:
+        """Return the quick route to the radii of complete rows, if it is accurate."""
         if len(self.weights) == 1:
             return None
         parameters = self.components.locations, self.components.inverse_roots
-        return Products.if_accurate(Mixture(self.weights, *parameters, ()), _TOLERANCE)
+        return Products.if_accurate(Mixture(self.weights, *parameters, ()), tolerance)
+
+    @cached_property
+    def _exact_products(self) -> Products | None:
+        return self.products(_TOLERANCE)
 
     def blocks(self, rows: Array) -> list[Array]:
         """Divide the indices of rows into blocks that suit the processor's cache."""
@@ -72,10 +75,10 @@ class StudentMixture:
         Both describe the observed values, as in ``Completion``.
         """
         others, buffers = np.arange(len(X)), Buffers()
-        if self.products:
+        if self._exact_products:
             is_complete = ~np.isnan(X).any(axis=1)
             for rows in self.blocks(others[is_complete]):
-                r2, _ = self.products.radii(X.take(rows, axis=0), buffers)
+                r2, _ = self._exact_products.radii(X.take(rows, axis=0), buffers)
                 yield rows, r2, self.components.log_jacobians[:, None]
             others = others[~is_complete]
         for part in self.components(X[others]):

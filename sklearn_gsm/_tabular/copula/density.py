@@ -6,6 +6,7 @@ components, few have a share in any one row. They are found by the closed form a
 rectangle's middle, with each scatter widened by a typical rectangle.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,30 +30,39 @@ class CopulaDensity:
     copula: StudentCopula
     variances: Array
 
-    def __call__(self, levels: Levels) -> tuple[Array, Array]:
-        """Return the log-densities, and responsibilities as (n_components, n_rows).
+    def __call__(self, levels: Levels) -> Array:
+        """Return the log of the density, averaged over each row's intervals."""
+        out = -levels.log_volumes()
+        for rows, log_joint in self._log_joints(levels):
+            out[rows] += normalize_log_joint(log_joint)[0]
+        return out
 
-        The density is averaged over each row's intervals.
-        """
-        out = np.empty((len(self.copula.weights), len(is_point := levels.is_point)))
-        for rows, method in (is_point, self._points), (~is_point, self._rectangles):
-            if rows.any():
-                out[:, rows] = method(levels.of_rows(rows))
-        log_probabilities, responsibilities = normalize_log_joint(out)
-        return log_probabilities - levels.log_volumes(), responsibilities
+    def responsibilities(self, levels: Levels) -> Array:
+        """Return the posterior probabilities, in the shape (n_rows, n_components)."""
+        out = np.empty((levels.lower.shape[1], len(self.copula.weights)))
+        for rows, log_joint in self._log_joints(levels):
+            out[rows] = normalize_log_joint(log_joint)[1].T
+        return out
 
-    def _points(self, levels: Levels) -> Array:
-        """Return the log of each component's part of each row's probability."""
-        lower, upper = map(self.copula.to_latent, levels)
-        box = (lower + upper) / 2, upper - lower, levels.is_observed
-        return _density_times_volume(self.copula.mixture, *box)
+    def _log_joints(self, levels: Levels) -> Iterator[tuple[Array, Array]]:
+        """Yield some rows, and the log of each component's part of their mass."""
+        is_point = levels.is_point
+        if len(points := np.flatnonzero(is_point)):
+            lower, upper = map(self.copula.to_latent, levels.of_rows(points))
+            boxes = (lower + upper) / 2, upper - lower, levels.is_observed[:, points]
+            for rows, log_joint in _density_times_volume(self.copula.mixture, *boxes):
+                yield points[rows], log_joint
+        if len(others := np.flatnonzero(~is_point)):
+            yield others, self._rectangles(levels.of_rows(others))
 
     def _rectangles(self, levels: Levels) -> Array:
-        """Return the same for any rows, with ``-inf`` for a negligible part."""
+        """Apply the chain rule, but give ``-inf`` for a negligible component."""
         copula = self.copula
         first, third = (copula.to_latent(levels.at(share)) for share in (0.25, 0.75))
-        box = (first + third) / 2, 2 * (third - first), levels.is_observed
-        estimates = _density_times_volume(self._widened, *box)
+        boxes = (first + third) / 2, 2 * (third - first), levels.is_observed
+        estimates = np.empty((len(copula.weights), first.shape[1]))
+        for rows, log_joint in _density_times_volume(self._widened, *boxes):
+            estimates[:, rows] = log_joint
 
         result, largest = np.full(estimates.shape, -np.inf), estimates.max(axis=0)
         # If a row proves less likely than estimated, further components matter to it.
@@ -60,7 +70,7 @@ class CopulaDensity:
             is_due = (estimates > largest - _NEGLIGIBLE) & (result == -np.inf)
             if is_due.any():
                 pairs = np.array(is_due.nonzero())
-                result[is_due] = copula.of_pairs(levels, copula.order, pairs)[0]
+                result[*pairs] = copula.of_pairs(levels, copula.order, pairs)[0]
             largest = result.max(axis=0)
         return result
 
@@ -72,13 +82,13 @@ class CopulaDensity:
 
 def _density_times_volume(
     mixture: StudentMixture, middles: Array, widths: Array, is_observed: Array
-) -> Array:
-    """Return the log of each component's part of small boxes of latent values."""
+) -> Iterator[tuple[Array, Array]]:
+    """Yield some of these small boxes, and the log of each component's part of them."""
     df, ranks = mixture.df, is_observed.sum(axis=0)
-    out = np.empty((len(mixture.weights), len(ranks)))
+    offsets = gammaln((df + ranks) / 2) - gammaln(df / 2) + df / 2 * np.log(df)
+    offsets += np.log(widths / np.sqrt(np.pi)).sum(axis=0, where=is_observed)
     X = np.where(is_observed, middles, np.nan).T
     for rows, r2, log_jacobians in mixture.radii(X):
-        out[:, rows] = mixture.log_joint(r2, ranks[rows], log_jacobians)
-    constants = gammaln((df + ranks) / 2) - gammaln(df / 2) + df / 2 * np.log(df)
-    log_volumes = np.log(widths / np.sqrt(np.pi)).sum(axis=0, where=is_observed)
-    return out + (constants + log_volumes)
+        log_joint = mixture.log_joint(r2, ranks[rows], log_jacobians)
+        log_joint += offsets[rows]
+        yield rows, log_joint

@@ -241,8 +241,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
             approximation, which still sums to 1 over all rows.
         """
         rows = self._read_rows(X, rare=np.inf)
-        scores = np.empty(len(rows))
-        self._fill(scores, lambda block: self._e_step(block)[0], rows)
+        scores = self._fill(np.empty(len(rows)), self._log_copula, rows)
         return scores + self.marginals_._sum_columns(self.marginals_._log_density, rows)
 
     @per_row
@@ -261,7 +260,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         """
         rows = self._read_rows(X)
         out = np.empty((len(rows), self.n_components_))
-        return self._fill(out, lambda X: self._e_step(X)[1].T, rows)
+        return self._fill(out, self._responsibilities, rows)
 
     @per_row
     def predict(self, X: ArrayLike) -> Array:
@@ -377,6 +376,8 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         """Work in blocks that are short enough for an array over all components."""
         return fill_blocks(out, function, rows, self.n_jobs, self.n_components_)
 
-    def _e_step(self, rows: Array) -> tuple[Array, Array]:
-        """Return the copula's log-density at the rows, and the responsibilities."""
+    def _log_copula(self, rows: Array) -> Array:
         return self._density(self.marginals_._levels(rows))
+
+    def _responsibilities(self, rows: Array) -> Array:
+        return self._density.responsibilities(self.marginals_._levels(rows))

@@ -84,7 +84,7 @@ class Rows(NamedTuple):
         """Return the copula's log-likelihood for the first few rows."""
         rows = self.subset(slice(_MAX_COMPARED_ROWS))
         density = CopulaDensity(copula, rows.levels.variances(rows.weights))
-        return float(rows.weights @ density(rows.levels)[0])
+        return float(rows.weights @ density(rows.levels))
 
 
 @dataclass(frozen=True, eq=False)

@@ -184,7 +184,7 @@ def test_skipping_negligible_components_keeps_the_scores(rng):
     for rows in X[700:], rng.permuted(X[700:], axis=0):  # The second are unlikely.
         levels = model.marginals_._levels(rows)
         of_all = special.logsumexp(model._copula.log_joint(levels), axis=0)
-        assert_allclose(model._density(levels)[0], of_all, atol=0.02)
+        assert_allclose(model._density(levels), of_all, atol=0.02)
 
 
 def test_the_indicators_of_a_category_exclude_each_other(rng):
