@@ -51,12 +51,16 @@ _MAX_ROWS, _MIN_SAMPLED_ROWS = 512, 3
 class Ensembles:
     """Fits ensembles of any size to one table, and each member only when it is needed.
 
+    If ``n_components`` is given, it is the only size, and every member has exactly that
+    many. Otherwise a size is a limit, which a tree may lack the rows to reach.
+
     Validation takes ``max_held_out`` rows at most. The default is enough to compare
     sizes, and to fit a few parameters.
     """
 
     table: Table
     method: Method
+    n_components: int | None
     n_members: int
     seed: int
     n_jobs: int | None
@@ -82,6 +86,8 @@ class Ensembles:
     @cached_property
     def sizes(self) -> list[int]:
         """The numbers of components that are worth trying, from the largest down."""
+        if self.n_components:
+            return [self.n_components]
         n, d = self.table.X.shape
         by_rows = n * (1 - 1 / N_FOLDS) / (_ROWS_PER_COLUMN * d)
         by_time = min(_MAX_COMPONENTS, _MAX_COMPONENTS_TIMES_COLUMNS / d)
@@ -91,7 +97,7 @@ class Ensembles:
         return sizes
 
     def best_size(self, loss: Callable[[int], float]) -> int:
-        """Try the sizes until one does worse than the last, and then try one component.
+        """Try the sizes until one does worse than the last, and then try the smallest.
 
         A search upward could stop before it sees structure that needs many components.
         ``loss`` is called more than once for a size, so it should keep its results.
@@ -101,7 +107,7 @@ class Ensembles:
             if loss(size) > loss(best):
                 break
             best = size
-        return min(1, best, key=loss)
+        return min(self.sizes[-1], best, key=loss) if smaller else best
 
     def members(
         self, size: int, which: Iterable[int] | None = None
@@ -160,6 +166,8 @@ class Ensembles:
         if len(rows) > (enough := max(ENOUGH_ROWS, n // N_FOLDS)):
             rows = rng.choice(rows, enough, replace=False)
         labels = _random_tree(filled.subset(rows), size, rng)
+        if self.n_components:
+            _halve_until(size, labels, rng)
         seed = int(rng.integers(2**32))
         return rows, run_em(start, self.table.subset(rows), self.method, labels, seed)
 
@@ -207,6 +215,16 @@ def _random_tree(table: Table, n_parts: int, rng: np.random.Generator) -> Array:
         heappush(queue, (-(~is_above).sum(), label, rows[~is_above]))
         n_labels += 1
     return labels
+
+
+def _halve_until(n_parts: int, labels: Array, rng: np.random.Generator) -> None:
+    """Make up the number of parts, by giving each new label to half of the largest.
+
+    The last label is given first, so that it has a row even if others must go without.
+    """
+    for label in range(n_parts - 1, labels.max(), -1):
+        rows = np.flatnonzero(labels == np.bincount(labels).argmax())
+        labels[rng.permutation(rows)[::2]] = label
 
 
 def _best_cut(

@@ -70,7 +70,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
     Parameters
     ----------
     n_components : "auto" or int, default="auto"
-        The most components that each mixture may have. With 1, imputation is linear.
+        The number of components of each mixture. With 1, imputation is linear.
         ``"auto"`` chooses up to 64, by the error on held-out values.
     sample_posterior : bool, default=False
         Whether ``transform`` draws each row's missing values from their joint
@@ -166,7 +166,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         GSMImputer
             The fitted estimator.
         """
-        size = self._check_parameters()
+        self._check_parameters()
         check_flag(self.sample_posterior, "sample_posterior")
         rows, weights = _informative(*self._read_training_rows(X, sample_weight))
         if self._is_empty.any():
@@ -184,7 +184,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         largest = np.fmax.reduce(np.abs(linear(rows)), axis=1, initial=_FAR)
         table = linear.table(rows, weights / (largest / _FAR) ** 2)
         coordinates, ensembles, size, self._error_factor = _choose_ensemble(
-            linear, self._ensembles(table, _METHOD), columns, rows, weights, size
+            linear, self._ensembles(table, _METHOD), columns, rows, weights
         )
 
         self._store(ensembles.members(size), coordinates, self._schema, rows, weights)
@@ -324,7 +324,6 @@ def _choose_ensemble(
     columns: Sequence[Column],
     X: Array,
     weights: Array,
-    size: int | None,
 ) -> tuple[Coordinates, Ensembles, int, float]:
     """Return the coordinates, their ensembles, the size, and the factor on errors.
 
@@ -333,7 +332,7 @@ def _choose_ensemble(
     """
     systems, best = {linear: ensembles}, linear
     if not len(rows := ensembles.held_out):
-        return linear, ensembles, 1, 1.0
+        return linear, ensembles, ensembles.sizes[0], 1.0
     truth = ensembles.table.X[rows]
     holes = hide_values(truth, _HIDDEN, np.random.default_rng(ensembles.seed))
     is_hidden = np.isnan(holes) & ~np.isnan(truth)
@@ -349,12 +348,12 @@ def _choose_ensemble(
         return weights[rows] * np.minimum(errors**2, _FAR**2).sum(1, where=is_hidden)
 
     if np.nanmax(np.abs(ensembles.table.X)) > _REMOTE:
-        scores, trial_size = linear.as_scores(columns), size or ensembles.sizes[0]
+        scores, trial_size = linear.as_scores(columns), ensembles.sizes[0]
         systems[scores] = replace(ensembles, table=scores.table(X, weights))
         gains = losses(linear, trial_size) - losses(scores, trial_size)
         if gains.sum() > gains.std() * np.sqrt(len(gains)):
             best = scores
-    size = size or ensembles.best_size(lambda size: losses(best, size).sum())
+    size = ensembles.best_size(lambda size: losses(best, size).sum())
     held_out, (i, j) = systems[best].table.subset(rows), is_hidden.nonzero()
     hidden = moments(best, size)[:, i, j], held_out.X[i, j], held_out.weights[i]
     return best, systems[best], size, _error_factor(*hidden)

@@ -42,16 +42,15 @@ class BasePredictor(TableEstimator):
             density.feature_names_in_ = np.array(schema.names, object)
         return density._fit(rows, weights, None)
 
-    def _check_parameters(self) -> int | None:
-        """Return the number of components, or None if it is to be chosen."""
+    def _check_parameters(self) -> None:
         check_common_parameters(self)
         check_count(self.n_estimators, "n_estimators", N_FOLDS, MAX_COUNT)
-        return check_n_components(self.n_components)
+        check_n_components(self.n_components)
 
     def _ensembles(self, table: Table, method: Method) -> Ensembles:
-        seed = draw_seed(self.random_state)
+        size, seed = check_n_components(self.n_components), draw_seed(self.random_state)
         options = self.n_estimators, seed, self.n_jobs, self.verbose
-        return Ensembles(table, method, *options)
+        return Ensembles(table, method, size, *options)
 
     def _store(
         self,

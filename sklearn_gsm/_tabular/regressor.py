@@ -82,8 +82,8 @@ class GSMRegressor(RegressorMixin, BasePredictor):
     Parameters
     ----------
     n_components : "auto" or int, default="auto"
-        The most components that each mixture may have. With 1, the regression is linear
-        in the columns or their scores. ``"auto"`` chooses up to 64, on held-out rows.
+        The number of components of each mixture. With 1, the regression is linear in
+        the columns or their scores. ``"auto"`` chooses up to 64, on held-out rows.
     n_estimators : int, default=12
         The number of mixtures that are averaged, which is at least 4.
     n_jobs : int, default=None
@@ -174,7 +174,7 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         GSMRegressor
             The fitted estimator.
         """
-        size = self._check_parameters()
+        self._check_parameters()
         values = as_times(y)
         target = validate_data(self, y=_as_floats(values), y_numeric=True)
         self._unit = unit_of(np.asarray(values).dtype)
@@ -187,8 +187,8 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         table = coordinates.table(rows, weights, has_target=True)
         ensembles = self._ensembles(table, _METHOD)
         linear = _Regression(coordinates, ensembles, columns[-1])
-        best = _choose_coordinates(linear, rows, columns, size)
-        size = size or best.best_size()
+        best = _choose_coordinates(linear, rows, columns)
+        size = best.best_size()
 
         members, schema = best.ensembles.members(size), self._schema.with_target(y)
         self._store(members, best.coordinates, schema, rows, weights)
@@ -351,7 +351,7 @@ class _Regression:
 
 
 def _choose_coordinates(
-    linear: _Regression, X: Array, columns: Sequence[Column], size: int | None
+    linear: _Regression, X: Array, columns: Sequence[Column]
 ) -> _Regression:
     """Try normal scores of the rows ``X`` too, and keep the likelier regression.
 
@@ -367,14 +367,14 @@ def _choose_coordinates(
     marginals = CopulaMarginals()._fit(X[:, -1:], weights)
     [logits] = marginals._levels(X[:, -1:]).draw(np.random.RandomState(ensembles.seed))
     table.X[:, -1], table.resolutions[-1] = normal_scores(logits), 0
-    [margin], largest = marginals._margins, size or ensembles.sizes[0]
+    [margin], largest = marginals._margins, ensembles.sizes[0]
     scores = _Regression(coordinates, replace(ensembles, table=table), margin)
 
     log_slopes = _log_slopes(margin, logits[ensembles.held_out])
     gains = scores.log_densities(largest) + log_slopes
     gains -= linear.log_densities(largest) - np.log(columns[-1].scale)
     is_likelier = linear.rows.weights @ gains.clip(-_MAX_GAIN, _MAX_GAIN) <= 0
-    if is_likelier and linear.has_sound_means(size or linear.best_size()):
+    if is_likelier and linear.has_sound_means(linear.best_size()):
         return linear
     if not is_coarse(columns[-1]):
         return scores

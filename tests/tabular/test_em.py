@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from sklearn_gsm import GSMImputer, GSMRegressor
 from sklearn_gsm._gsm.conditioning.completion import Conditioner
 from sklearn_gsm._tabular.em import Method, _principal_axes, joint_m_step, run_em
 from sklearn_gsm._tabular.ensemble import Ensembles
@@ -58,10 +59,19 @@ def test_the_principal_axes_rebuild_the_sums_of_squares(rng, n_rows):
     assert_allclose(axes.T @ axes, np.eye(min(n_rows, 20)), atol=1e-10)
 
 
+@pytest.mark.parametrize("kind", [GSMRegressor, GSMImputer])
+@pytest.mark.parametrize(("n_rows", "size"), [(3, 5), (40, 8), (200, 3)])
+def test_each_member_has_as_many_components_as_it_is_given(rng, kind, n_rows, size):
+    X = rng.normal(size=(n_rows, 2))
+    model = kind(size, n_estimators=4, random_state=0).fit(X, X.sum(axis=1))
+    assert model.n_components_ == size
+    assert [len(member.weights) for member in model._members] == [size] * 4
+
+
 @pytest.mark.parametrize("max_held_out", [30, 70, 200])
 def test_a_held_out_row_is_predicted_by_members_that_never_saw_it(rng, max_held_out):
     table = Table(rng.normal(size=(200, 2)), np.ones(200), np.zeros(2))
-    ensembles = Ensembles(table, METHOD, 9, 0, None, False, max_held_out)
+    ensembles = Ensembles(table, METHOD, None, 9, 0, None, False, max_held_out)
     fits = ensembles.fit(3, range(9), leaves_out=True)
     seen = {fit.mixture.weights.tobytes(): rows for rows, fit in fits}
 

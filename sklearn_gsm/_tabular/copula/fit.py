@@ -148,18 +148,19 @@ class CopulaFitter:
 
     def _best_of_starts(self, rows: Rows, size: int) -> StudentCopula:
         """Fit several mixtures of this size, and go on with the most likely."""
-        members = self._ensembles(rows).fit(size, range(_N_STARTS), leaves_out=False)
-        starts = [_with_size(_average([m], rows), size, self.rng) for m in members]
+        ensembles = self._ensembles(rows, size)
+        members = ensembles.fit(size, range(_N_STARTS), leaves_out=False)
+        starts = [_average([member], rows) for member in members]
         fits = [self._refit(replace(start, df=DF), rows) for start in starts]
         copula, rows = max(fits, key=lambda fit: rows.log_likelihood(fit[0]))
         copula, rows = self._refit(copula, rows)
         return self._refit(_with_best_df(copula, rows), rows)[0]
 
-    def _ensembles(self, rows: Rows) -> Ensembles:
+    def _ensembles(self, rows: Rows, size: int | None = None) -> Ensembles:
         method = self._method(_WEAK, _N_ITER, _DF_OF_ENSEMBLE)
         n_held_out = min(len(rows.weights) // N_FOLDS, _MAX_COMPARED_ROWS)
         options = draw_seed(self.rng), self.n_jobs, self.verbose, n_held_out
-        return Ensembles(rows.table(_fixed_map), method, _N_MEMBERS, *options)
+        return Ensembles(rows.table(_fixed_map), method, size, _N_MEMBERS, *options)
 
     def _refit(
         self, copula: StudentCopula, rows: Rows, n_iter: int = _N_ITER
@@ -197,21 +198,6 @@ def _average(members: list[tuple[Array, Fit]], rows: Rows) -> StudentCopula:
     mixture = StudentMixture.average([fit.mixture for _, fit in members])
     training, first = members[0]
     return _copula(mixture, first.table.X, rows.subset(training))
-
-
-def _with_size(
-    copula: StudentCopula, size: int, rng: np.random.RandomState
-) -> StudentCopula:
-    """Make up the number of components, if a tree had too few rows to cut so often.
-
-    Each new one is a copy of another, at a random point of that one's distribution.
-    """
-    originals = np.arange(size) % (n := len(copula.weights))
-    locations, scatters = copula.locations[originals], copula.scatters[originals]
-    noise = rng.standard_normal(locations[n:].shape)
-    locations[n:] += np.vecdot(np.linalg.cholesky(scatters[n:]), noise[:, None])
-    weights = (copula.weights / np.bincount(originals))[originals]
-    return replace(copula, weights=weights, locations=locations, scatters=scatters)
 
 
 def _with_best_df(copula: StudentCopula, rows: Rows) -> StudentCopula:

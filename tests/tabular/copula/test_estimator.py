@@ -207,10 +207,19 @@ def test_degenerate_tables(rng):
     samples = fit(X).sample(1000)
     assert (samples[:, 1::2] == [7, 0]).all()
     assert stats.spearmanr(samples[:, ::2]).statistic > 0.999
-    for rows in (X, rng.normal(size=(4, 9)), X[:1], X[:2], np.ones((9, 2)), X[:, :1]):
+    single = fit(X[:, :1])
+    assert single.score(X[:, :1]) == pytest.approx(
+        stats.norm.logpdf(x).mean(), abs=0.05
+    )
+    for rows in X[:1], np.full((9, 2), 0.3):
         model = fit(rows)
-        assert np.isfinite(model.score_samples(rows)).all()
-        assert np.isfinite(model.sample(100)).all()
+        assert (model.sample(100) == rows[0]).all()
+        assert model.score(rows) > model.score(rows + 1)
+    for rows in X[:2], rng.normal(size=(4, 9)):
+        model = fit(rows)
+        medians = np.median(model.sample(500), axis=0)
+        assert_array_equal(medians.clip(rows.min(axis=0), rows.max(axis=0)), medians)
+        assert model.score(rows) > model.score(rows + 10) > -np.inf
 
 
 def test_a_frame_is_sampled_with_its_labels_and_types(rng):

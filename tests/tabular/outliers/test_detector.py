@@ -137,10 +137,10 @@ def test_contributions_name_the_columns(rng):
     assert_array_equal(shares[:, 4], 0)
 
 
-def test_scores_keep_falling_however_far_a_row_is(clean):
+def test_scores_fall_with_the_logarithm_of_the_distance(clean):
     scores = clean.score_samples(np.outer(np.logspace(1, 40, 40), [1, -1, 0, 0, 2]))
-    assert np.isfinite(scores).all()
     assert (np.diff(scores) < 0).all()
+    assert_allclose(np.diff(scores)[5:], scores[6] - scores[5], rtol=1e-4)
 
 
 def test_units_do_not_matter(clean):
