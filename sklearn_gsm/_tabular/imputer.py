@@ -1,11 +1,10 @@
 """``GSMImputer``: conditional means or draws from an ensemble of Student mixtures.
 
 ``fit`` hides some values of the held-out rows. The errors of their means choose the
-coordinates and the size, and set the spread of the draws.
+coordinates and the size. Draws are then matched to their columns, as ``matching`` says.
 """
 
 import warnings
-from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -43,8 +42,6 @@ _FAR = 5.0
 _REMOTE = 10
 # Gauss's rule for a mean over a standard normal score.
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-# The factors that are tried on the errors of the draws.
-_ERROR_FACTORS = np.geomspace(1 / 4, 4, 113)
 
 
 @lazy_transformer
@@ -57,7 +54,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
 
     The model is an average of several mixtures of Student distributions. Each starts
     from a random tree, and is fitted by EM to three quarters of the rows. The rows that
-    were left out choose the number of components, and calibrate the spread of draws.
+    were left out choose the number of components, and calibrate the draws.
     If some values are remote, as codes such as -9999 are, they also choose whether the
     columns are modelled as they stand, or as normal scores.
 
@@ -183,7 +180,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         # A row with an outlier loses weight, which bounds its pull.
         largest = np.fmax.reduce(np.abs(linear(rows)), axis=1, initial=_FAR)
         table = linear.table(rows, weights / (largest / _FAR) ** 2)
-        coordinates, ensembles, size, self._error_factor = _choose_ensemble(
+        coordinates, ensembles, size = _choose_ensemble(
             linear, self._ensembles(table, _METHOD), columns, rows, weights
         )
 
@@ -191,7 +188,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         self._centers = np.array([column.center for column in columns])
         links = [LinearLink(columns[j]) for j in linear.kept]
         self._matchings = fit_matchings(
-            ensembles, size, self._error_factor, links, rows[:, linear.kept], weights
+            ensembles, size, links, rows[:, linear.kept], weights
         )
         return self
 
@@ -295,7 +292,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         draws = self._coordinates(X)
         for i, member in enumerate(self._members):
             rows = chosen == i
-            draws[rows] = member.draw(draws[rows], self._error_factor, rng)
+            draws[rows] = member.draw(draws[rows], rng)
         return draws
 
     def _match(self, X: Array, draws: Array, matchings: list[Matching]) -> Array:
@@ -324,27 +321,24 @@ def _choose_ensemble(
     columns: Sequence[Column],
     X: Array,
     weights: Array,
-) -> tuple[Coordinates, Ensembles, int, float]:
-    """Return the coordinates, their ensembles, the size, and the factor on errors.
+) -> tuple[Coordinates, Ensembles, int]:
+    """Return the coordinates, their ensembles and the size.
 
     Linear coordinates keep a mean unbiased. If any value of the rows ``X`` is remote,
     normal scores are tried too, and are taken if they gain more than a standard error.
     """
     systems, best = {linear: ensembles}, linear
     if not len(rows := ensembles.held_out):
-        return linear, ensembles, ensembles.sizes[0], 1.0
+        return linear, ensembles, ensembles.sizes[0]
     truth = ensembles.table.X[rows]
     holes = hide_values(truth, _HIDDEN, np.random.default_rng(ensembles.seed))
     is_hidden = np.isnan(holes) & ~np.isnan(truth)
 
     @cache
-    def moments(system: Coordinates, size: int) -> Array:
+    def losses(system: Coordinates, size: int) -> Array:
         given = np.where(is_hidden, np.nan, systems[system].table.X[rows])
         folds = systems[system].predict_held_out(size, conditional_moments, given)
-        return np.concatenate(folds, axis=1)
-
-    def losses(system: Coordinates, size: int) -> Array:
-        errors = _linear_means(system, moments(system, size)) - truth
+        errors = _linear_means(system, np.concatenate(folds, axis=1)) - truth
         return weights[rows] * np.minimum(errors**2, _FAR**2).sum(1, where=is_hidden)
 
     if np.nanmax(np.abs(ensembles.table.X)) > _REMOTE:
@@ -354,24 +348,7 @@ def _choose_ensemble(
         if gains.sum() > gains.std() * np.sqrt(len(gains)):
             best = scores
     size = ensembles.best_size(lambda size: losses(best, size).sum())
-    held_out, (i, j) = systems[best].table.subset(rows), is_hidden.nonzero()
-    hidden = moments(best, size)[:, i, j], held_out.X[i, j], held_out.weights[i]
-    return best, systems[best], size, _error_factor(*hidden)
-
-
-def _error_factor(moments: Array, values: Array, weights: Array) -> float:
-    """Return the factor on the errors of draws that gives those the right variance.
-
-    The squared errors of the means, each divided by its predicted variance, average 1.
-    """
-    means, squares, within = moments
-    between = np.maximum(squares - means**2, 0)
-
-    def is_enough(factor: float) -> bool:
-        ratios = (values - means) ** 2 / (between + factor**2 * within)
-        return bool(np.average(np.minimum(ratios, _FAR**2), weights=weights) < 1)
-
-    return _ERROR_FACTORS[bisect(_ERROR_FACTORS[:-1], False, key=is_enough)]
+    return best, systems[best], size
 
 
 def _linear_means(coordinates: Coordinates, moments: Array) -> Array:

@@ -68,7 +68,6 @@ class Matching:
 def fit_matchings(
     ensembles: Ensembles,
     size: int,
-    error_factor: float,
     links: list[LinearLink],
     X: Array,
     weights: Array,
@@ -87,7 +86,7 @@ def fit_matchings(
         is_hidden = turns[folds == fold] == np.arange(min(d, _N_TURNS))[:, None, None]
         hidden = np.where(is_hidden, np.nan, table[folds == fold])
         member = members[N_FOLDS * repeat + fold]
-        drawn = member.draw(hidden.reshape(-1, d), error_factor, generator)
+        drawn = member.draw(hidden.reshape(-1, d), generator)
         draws[repeat, folds == fold] = (drawn.reshape(hidden.shape) * is_hidden).sum(0)
     X, weights = X[rows], weights[rows]
     return [

@@ -114,20 +114,20 @@ class StudentMixture:
     def draw(
         self,
         X: Array,
-        factors: Array | float,
         rng: np.random.RandomState,
+        multipliers: Array | float = 1,
         labels: Array | None = None,
     ) -> Array:
-        """Fill in the missing values by Gaussian draws, with factors on their errors.
+        """Fill in the missing values by Gaussian draws, whose errors are multiplied.
 
         ``labels`` has each row's component. By default that is drawn too.
         """
-        out, factors = X.copy(), np.broadcast_to(factors, len(X))
+        out, multipliers = X.copy(), np.broadcast_to(multipliers, len(X))
         for part, posterior in self.condition(X, incomplete_groups(X, [self])):
             rows = part.group.rows
             chosen = draw_classes(posterior, rng) if labels is None else labels[rows]
             locations = part.locations[chosen, :, np.arange(len(rows))].T
-            errors = factors[rows] * part.draw(chosen, rng)
+            errors = multipliers[rows] * part.draw(chosen, rng)
             out[rows, part.group.cells[0]] = locations + errors
         return out
 

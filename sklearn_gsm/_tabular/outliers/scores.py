@@ -10,7 +10,7 @@ A mixture's score is the logarithm of the least distance. It ranks rows as the d
 of their likeliest component does, and needs no exponential for each component.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -44,8 +44,8 @@ _MAX_COMPONENTS_TIMES_COLUMNS = 1600
 # keeps a component from collapsing onto tied values. A single component needs less, and
 # so notices a row that breaks a close relation between columns.
 _RIDGE_OF_MIXTURE, _RIDGE_OF_ONE = 0.1**2, 0.01**2
-# The iterations of EM for one component, and for a mixture.
-_ITERATIONS_OF_ONE, _ITERATIONS_OF_MIXTURE = 8, 5
+# More iterations of EM change no ranking.
+_N_ITER = 5
 # This many rows give a p-value of 0.001 to within a tenth.
 _MAX_CALIBRATION_ROWS = 100_000
 # Four folds rank a little better than two. But the time to score a row grows with the
@@ -208,29 +208,29 @@ def _fit_sizes(table: Table, sizes: list[int], rng: np.random.Generator) -> list
     A mixture starts at random rows. k-means++ would give outliers components.
     """
     standard = StudentMixture.standard(table.X.shape[1])
-    independent = run_em(standard, table, Method(_diagonal_m_step, _ITERATIONS_OF_ONE))
-    method = Method(partial(_m_step, ridge=_RIDGE_OF_ONE), _ITERATIONS_OF_ONE)
-    one = run_em(independent.mixture, table, method)
+    diagonal = _method(table, _RIDGE_OF_MIXTURE, _diagonal_m_step)
+    independent = run_em(standard, table, diagonal)
+    one = run_em(independent.mixture, table, _method(table, _RIDGE_OF_ONE))
     fits, X = [independent, one], fill_with_means([one.mixture], table.X)
     for size in sizes[1:]:
         seeds = X[np.argsort(rng.exponential(size=len(X)) / table.weights)[:size]]
         _, labels = np.unique(nearest_centers(X, seeds), return_inverse=True)
-        method = Method(_m_step, _ITERATIONS_OF_MIXTURE)
+        method = _method(table, _RIDGE_OF_MIXTURE)
         fits.append(run_em(one.mixture, table, method, labels))
     return fits
 
 
-def _m_step(
-    moments: Moments, resolutions: Array, ridge: float = _RIDGE_OF_MIXTURE
-) -> Conditioner:
-    """Add the ridge, and the rounding error that only a mixture would otherwise get."""
-    floor = ridge + (len(moments.counts) == 1) * resolutions**2 / 12
-    return joint_m_step(moments, resolutions, floor)
+def _method(
+    table: Table, ridge: float, m_step: Callable[..., Conditioner] = joint_m_step
+) -> Method:
+    """Add the ridge and the rounding error to each column's variance."""
+    floors = ridge + table.resolutions**2 / 12
+    return Method(partial(m_step, min_variance=floors), _N_ITER)
 
 
-def _diagonal_m_step(moments: Moments, resolutions: Array) -> Conditioner:
-    squares = moments.squares * np.eye(len(resolutions))
-    return _m_step(moments._replace(squares=squares), resolutions)
+def _diagonal_m_step(moments: Moments, min_variance: Array) -> Conditioner:
+    squares = moments.squares * np.eye(len(min_variance))
+    return joint_m_step(moments._replace(squares=squares), min_variance)
 
 
 def _gross_outliers(table: Table) -> Array:
@@ -250,7 +250,7 @@ def _gross_outliers(table: Table) -> Array:
     first = _log_radii(standard, table.X)
     limit = weighted_quantiles(*distinct_values(first, weights), _CORE)
     core = table.subset(np.flatnonzero(first <= limit)[:ENOUGH_ROWS])
-    robust = run_em(standard, core, Method(_m_step, _ITERATIONS_OF_MIXTURE)).mixture
+    robust = run_em(standard, core, _method(core, _RIDGE_OF_MIXTURE)).mixture
     is_gross = np.zeros(len(first), bool)
     for radii in first, _log_radii(robust, table.X):
         scores = radii / _quartiles_and_spreads(radii, weights)[1]
