@@ -1,14 +1,16 @@
 """Estimators for tables as they come, which choose their own size.
 
 The estimators are in ``regressor``, ``imputer``, ``copula`` and ``outliers``. All four
-read a table alike, and fit many small Student mixtures to it by one EM. A row passes
-through these files in turn.
+read a table alike, and fit many small Student mixtures to it by one EM. From
+``GSMRegressor.fit`` to a prediction, a row passes through these files in turn.
 
 - ``base`` and ``schema``: a DataFrame's columns as floats, and back.
 - ``table``: the merged training rows, and the coordinates of each column.
 - ``ensemble``: many mixtures, each fitted without some of the rows.
 - ``em`` and ``mixture``: the fit of one mixture, and what it says of missing values.
-- ``calibration`` and ``matching``: what held-out rows correct in the regressor's
-  distributions, and in the imputer's draws. ``predictor`` has what those two share.
+- ``calibration``: the members' forecasts, and what held-out rows correct in them.
 - ``predictive``: a predicted distribution on a column's own support.
+
+The imputer has ``matching`` in place of ``calibration``, and ``predictor`` is the base
+class of those two estimators.
 """

@@ -31,7 +31,8 @@ def table(request):
 def predict(request, table):
     X, y = table
     if request.param == "regressor":
-        return GSMRegressor(random_state=0).fit(X, y).predict_distribution
+        model = GSMRegressor(n_estimators=4, random_state=0)
+        return model.fit(X, y).predict_distribution
     model = GSMCopula(random_state=0).fit(np.c_[X, y])
     return lambda X: model.predict_distribution(np.c_[X, np.zeros(len(X))], 2)
 

@@ -16,8 +16,8 @@ from sklearn_gsm._tabular.calibration import Forecasts, _reduce
 from sklearn_gsm.metrics import log_likelihood_scorer
 
 
-def fit(X, y, **params):
-    return GSMRegressor(random_state=0, **params).fit(X, y)
+def fit(X, y, n_estimators=4, **params):
+    return GSMRegressor(n_estimators=n_estimators, random_state=0, **params).fit(X, y)
 
 
 def coverage(distribution, y):
@@ -38,7 +38,8 @@ TRUTHS = {
 def test_the_distribution_is_close_to_the_truth(rng, name):
     X, new = rng.uniform(-2, 2, (2, 2000, 3))
     y, expected = TRUTHS[name](X).rvs(random_state=1), TRUTHS[name](new)
-    found, outcomes = fit(X, y).predict_distribution(new), expected.rvs(random_state=2)
+    found = GSMRegressor(random_state=0).fit(X, y).predict_distribution(new)
+    outcomes = expected.rvs(random_state=2)
     divergence = np.mean(expected.logpdf(outcomes) - found.logpdf(outcomes))
     assert divergence < (0.01 if name == "linear" else 0.12)
     assert coverage(found, outcomes) == pytest.approx(0.9, abs=0.03)
@@ -182,9 +183,7 @@ def test_the_scorer_in_a_weighted_search_over_a_pipeline(rng, routing):
         search = GridSearchCV(pipeline, grid, scoring=log_likelihood_scorer, cv=split)
         search.fit(X, y, **({"sample_weight": weights} if routing else {}))
     assert search.best_params_ == {"gsmregressor__n_components": 4}
-    found = fit(X[:200], y[:200], n_components=4, n_estimators=4).predict_distribution(
-        X[200:]
-    )
+    found = fit(X[:200], y[:200], n_components=4).predict_distribution(X[200:])
     expected = np.average(
         found.logpdf(y[200:]), weights=weights[200:] if routing else None
     )

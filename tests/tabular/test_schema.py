@@ -93,7 +93,8 @@ def test_imputations_keep_the_types_and_the_observed_values(library):
 
 def fit(kind, frame):
     """Return the main method of an estimator that is fitted to the frame."""
-    model = kind(random_state=0).fit(frame, SIZE)
+    size = {} if kind is GSMOutlierDetector else {"n_components": 4}
+    model = kind(random_state=0, **size).fit(frame, SIZE)
     if kind is GSMImputer:
         return lambda new: model.transform(new)["size"].to_numpy()
     return model.predict if kind is GSMRegressor else model.score_samples

@@ -5,8 +5,8 @@ value has a whole interval of levels, and a missing one has all of them. So the 
 sees each row as a rectangle. Read ``levels`` first, and ``estimator`` last.
 
 - ``levels``: the intervals of a table's values.
-- ``margin``: one column's distribution, from its ``frequencies``, its ``bounds`` and a
-  ``reweighting`` of its network. ``marginals`` has the estimator of all columns.
+- ``margin``: one column's distribution, which is a monotone CDF within the column's
+  bounds, mixed with the ``frequencies`` of its values.
 - ``latent``: the mixture, and the map between its own columns and their levels.
 - ``rectangles``: the probability of a rectangle under a Student distribution.
 - ``density``: the copula's density at rows, from the components that matter to each.

@@ -265,10 +265,11 @@ def test_uneven_weights_count_as_their_effective_number_of_rows(rng, decays):
     assert model.score(new) > stats.norm.logpdf(new).sum(axis=1).mean() - 0.3
 
 
-def test_copulas_of_the_digits_classify_them():
+def test_copulas_tell_two_similar_digits_apart():
     X, y = load_digits(return_X_y=True)
-    X, y = X[y < 4], y[y < 4]
-    scores = [fit(X[::2][y[::2] == k], 1).score_samples(X[1::2]) for k in range(4)]
+    is_alike = np.isin(y, [3, 8])
+    X, y = X[is_alike], y[is_alike] == 8
+    scores = [fit(X[::2][y[::2] == k], 1).score_samples(X[1::2]) for k in range(2)]
     assert np.mean(np.argmax(scores, axis=0) == y[1::2]) > 0.95
 
 
