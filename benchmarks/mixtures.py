@@ -88,9 +88,7 @@ def spread(data: Path) -> None:
     }
     print_header("Table", "Narrowest column", "Widest column")
     for name, X in tables.items():
-        ratios = GSMDensity().fit(X).sample(200_000, random_state=0).std(
-            axis=0
-        ) / X.std(axis=0)
+        ratios = GSMDensity().fit(X).sample(200_000, 0).std(axis=0) / X.std(axis=0)
         print_row(name, f"{ratios.min():.2f}", f"{ratios.max():.2f}")
 
 

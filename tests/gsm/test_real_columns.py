@@ -32,7 +32,7 @@ def test_simulated_shortfall_is_that_of_the_true_student():
     expected = portfolio.expect(ub=portfolio.ppf(0.01), conditional=True)
     model = GSMDensity().fit(X)
     for seed in range(3):
-        worst = np.sort(model.sample(200_000, random_state=seed).mean(axis=1))[:2000]
+        worst = np.sort(model.sample(200_000, seed).mean(axis=1))[:2000]
         assert worst.mean() == pytest.approx(expected, rel=0.12)
 
 
@@ -55,9 +55,7 @@ def test_samples_spread_about_as_widely_as_the_column(kind, seed):
     rng = np.random.default_rng(seed)
     x = COLUMNS[kind](rng, 100 * 3**seed).astype(float)
     for X in (x[:, None], np.c_[x, rng.normal(size=(len(x), 3))]):
-        ratios = GSMDensity().fit(X).sample(50_000, random_state=seed).std(
-            axis=0
-        ) / X.std(axis=0)
+        ratios = GSMDensity().fit(X).sample(50_000, seed).std(axis=0) / X.std(axis=0)
         assert 0.5 < ratios.min() <= ratios.max() < 2
 
 
@@ -113,9 +111,7 @@ def test_a_model_with_a_spike_is_rebuilt_from_its_attributes(rng):
         spike_width=model.spike_width_,
     )
     assert_allclose(rebuilt.score_samples(X), model.score_samples(X), atol=1e-9)
-    assert_array_equal(
-        rebuilt.sample(99, random_state=0) == 0, model.sample(99, random_state=0) == 0
-    )
+    assert_array_equal(rebuilt.sample(99, 0) == 0, model.sample(99, 0) == 0)
 
 
 @pytest.mark.parametrize(

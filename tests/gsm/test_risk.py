@@ -76,10 +76,7 @@ def test_a_stable_law_has_its_mean_absolute_value():
 
 def test_a_portfolio_of_a_mixture_with_a_spike_agrees_with_draws(mixture):
     weights, q = np.array([1, -2, 0.5]), np.array([0.05, 0.3, 0.6, 0.9, 1])
-    portfolio, draws = (
-        mixture.project(weights),
-        mixture.sample(400_000, random_state=0) @ weights,
-    )
+    portfolio, draws = mixture.project(weights), mixture.sample(400_000, 0) @ weights
     assert portfolio.ppf(0.6) == pytest.approx(-1)  # This level lies in the spike.
     means = np.cumsum(np.sort(draws)) / np.arange(1, len(draws) + 1)
     marginal, conditional = both_shortfalls(portfolio, q)

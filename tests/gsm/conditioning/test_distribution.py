@@ -179,9 +179,7 @@ def test_constant_and_duplicated_columns_change_no_prediction():
 
 def test_arguments_broadcast_and_are_checked():
     frame = pd.DataFrame(ROWS, columns=list("abc"))
-    X = pd.DataFrame(
-        mixture(PRIORS[0]).sample(200, random_state=0), columns=list("abc")
-    )
+    X = pd.DataFrame(mixture(PRIORS[0]).sample(200, 0), columns=list("abc"))
     model = GSMDensity().fit(X)
     found = pickle.loads(pickle.dumps(model.predict_distribution(frame, "c")))
     assert_array_equal(found.mean(), model.predict_distribution(frame, -1).mean())

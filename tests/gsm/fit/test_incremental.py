@@ -29,7 +29,7 @@ def test_chunks_give_nearly_the_fit_of_all_rows(X, held_out, prior, n_components
 def test_chunks_of_very_different_scales_count_alike(prior):
     truth = GSMDensity.from_parameters(np.zeros(4), np.eye(4) + 1, GammaPrior(3))
     scales = np.repeat([1, 0.1, 30, 3, 1], 4000)[:, None]
-    X, held_out = (truth.sample(20_000, random_state=seed) * scales for seed in (0, 1))
+    X, held_out = (truth.sample(20_000, seed) * scales for seed in (0, 1))
     whole = GSMDensity(prior).fit(X).score(held_out)
     assert stream(GSMDensity(prior), X, 2000).score(held_out) > whole - 0.02
 

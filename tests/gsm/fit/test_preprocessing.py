@@ -20,9 +20,7 @@ def test_a_mostly_zero_column_leaves_the_others_alone(rng, model, fraction, is_a
     X = np.c_[rng.normal(size=(5000, 3)), values * (rng.random(5000) < fraction)]
     model.fit(X)
     assert_allclose(model.ppf([[0.975] * 4])[0, :3], 1.96, rtol=0.12)
-    assert_allclose(
-        model.sample(50_000, random_state=0)[:, :3].std(axis=0), 1, rtol=0.2
-    )
+    assert_allclose(model.sample(50_000, 0)[:, :3].std(axis=0), 1, rtol=0.2)
     assert model.tail_probability([[1000, 0, 0, 0]]) < 1e-6
 
 
