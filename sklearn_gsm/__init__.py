@@ -32,10 +32,9 @@ from ._tabular.outliers.detector import GSMOutlierDetector
 from ._tabular.predictive import CategoricalDistribution
 from ._tabular.regression.regressor import GSMRegressor
 from ._wavelets.context import Context
-from ._wavelets.locations import RowLocations
 from ._wavelets.neighborhoods import WaveletNeighborhoods
 from ._wavelets.pyramid import SteerablePyramid
-from ._wavelets.stencil import Neighborhood
+from ._wavelets.stencil import Neighborhood, RowLocations
 
 __version__ = "0.2.0"
 

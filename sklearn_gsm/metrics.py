@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from ._utils.meta import with_feature_names
+from ._utils.estimators import with_feature_names
 from ._utils.types import Array
 from ._utils.validation import check_count, check_unmasked, check_weights
 

@@ -20,8 +20,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._stats.columns import Column, column_steps, describe_columns
-from .._stats.columnwise import ColumnwiseMixin
-from .._stats.criteria import InformationCriteriaMixin
+from .._stats.columnwise import ColumnwiseMixin, InformationCriteriaMixin
 from .._stats.cubic import QuantileTable
 from .._stats.logspace import softplus
 from .._stats.univariate import invert, logistic_log_pdf
@@ -494,7 +493,7 @@ class MonotoneCDFDensity(
         return self._sum_columns(self._log_derivative, check_rows(self, X))
 
     def sample(
-        self, n_samples: int = 1, *, random_state: RandomStateLike = None
+        self, n_samples: int = 1, random_state: RandomStateLike = None
     ) -> ArrayLike:
         """Draw rows from the fitted distribution.
 

@@ -22,12 +22,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._stats.columns import Column, column_steps, describe_columns
-from .._stats.criteria import InformationCriteriaMixin
+from .._stats.columnwise import InformationCriteriaMixin
 from .._stats.spike import Spike, find_spike
-from .._utils.estimators import MeanScoreMixin, unfitted_on_error
+from .._utils.estimators import (
+    MeanScoreMixin,
+    check_density,
+    fit_weighted,
+    innermost,
+    is_conditional,
+    unfitted_on_error,
+)
 from .._utils.frames import Header
 from .._utils.lazy import per_row
-from .._utils.meta import check_density, fit_weighted, innermost, is_conditional
 from .._utils.partitions import on_sample
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
@@ -337,7 +343,7 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
 
     @available_if(lambda model: can_sample(model.density, steps_of(model.transformer)))
     def sample(
-        self, n_samples: int = 1, *, random_state: RandomStateLike = None
+        self, n_samples: int = 1, random_state: RandomStateLike = None
     ) -> ArrayLike:
         """Draw rows from the density, and map them back through the steps.
 

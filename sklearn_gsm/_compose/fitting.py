@@ -25,8 +25,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
+from .._utils.estimators import fit_weighted
 from .._utils.frames import Header
-from .._utils.meta import fit_weighted
 from .._utils.types import Array
 from .maps import Linear, Map, Scaling, map_of, refuse, takes_missing
 

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, PowerTransformer
 
 from .._cdf.density import MonotoneCDFDensity
-from .._utils.meta import innermost
+from .._utils.estimators import innermost
 from .fitting import Stage
 from .maps import Linear, Scaling
 

@@ -24,7 +24,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from .._utils.meta import innermost
+from .._utils.estimators import innermost
 from .._utils.parallel import fill_blocks
 from .._utils.types import Array
 from .._utils.validation import draw_seed

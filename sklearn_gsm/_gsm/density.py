@@ -17,7 +17,6 @@ from .._stats.spike import Spike
 from .._utils.estimators import AllowsMissingMixin, unfitted_on_error
 from .._utils.frames import Header
 from .._utils.lazy import in_memory, is_lazy, made_up_rows
-from .._utils.memory import fits_in_memory
 from .._utils.partitions import Partitions
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
@@ -31,6 +30,7 @@ from .._utils.validation import (
     check_training_rows,
     choose,
     draw_seed,
+    fits_in_memory,
 )
 from .fit.incremental import add_chunk, rows_to_keep
 from .fit.long_table import LongTable, gains_by_sample

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._stats.columnwise import ColumnwiseMixin, is_joint
-from .._stats.criteria import InformationCriteriaMixin
+from .._stats.columnwise import ColumnwiseMixin, InformationCriteriaMixin, is_joint
 from .._utils.frames import Header
 from .._utils.lazy import per_row
 from .._utils.parallel import fill_blocks

@@ -16,7 +16,7 @@ from scipy.special import betaln, gammaln
 
 from .._stats.cubic import CheckedTable, Cubic, knots_for
 from .._stats.logspace import shifted_exp
-from .._utils.buffers import Buffers
+from .._utils.parallel import Buffers
 from .._utils.types import Array
 from .priors import Prior, StudentPrior
 from .quadrature import (

@@ -22,12 +22,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._io.images import check_images, describe, image_name
-from .._utils.estimators import ImageInputMixin
-from .._utils.memory import check_memory, fits_in_memory
-from .._utils.meta import check_density, fit_weighted
+from .._utils.estimators import ImageInputMixin, check_density, fit_weighted
 from .._utils.parallel import map_tasks
 from .._utils.types import Array, ImageLike, Images, Shape
-from .._utils.validation import check_weights
+from .._utils.validation import check_memory, check_weights, fits_in_memory
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")

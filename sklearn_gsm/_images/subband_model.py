@@ -15,11 +15,20 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
-from .._io.images import check_channel, check_images, check_size, read_luminance
-from .._io.wild import refuse_no_data
+from .._io.images import (
+    check_channel,
+    check_images,
+    check_size,
+    read_luminance,
+    refuse_no_data,
+)
 from .._normalize.normalizer import DivisiveNormalizer
-from .._utils.estimators import MeanScoreMixin, PreservesFloat32Mixin, unfitted_on_error
-from .._utils.meta import seeded_clone
+from .._utils.estimators import (
+    MeanScoreMixin,
+    PreservesFloat32Mixin,
+    seeded_clone,
+    unfitted_on_error,
+)
 from .._utils.types import Array, ImageLike, Images, RandomStateLike, Shape
 from .._utils.validation import check_common_parameters, check_count, choose, draw_seed
 from .._wavelets.pyramid import LEVELS_NEED, MAX_LEVELS, Band, Subbands

@@ -22,8 +22,8 @@ from typing import IO
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from .._utils.memory import fits_in_memory
 from .._utils.types import ImageLike
+from .._utils.validation import fits_in_memory
 from .frames import Contents, Frame
 from .pillow import count_frames, open_with_pillow, to_frame
 from .unscaled import open_dicom, open_fits, open_netpbm, open_npz

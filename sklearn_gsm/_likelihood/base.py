@@ -23,8 +23,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._images.base import ImageEstimator, NamedImages
-from .._io.images import Description, describe, read_channels
-from .._io.wild import refuse_no_data
+from .._io.images import Description, describe, read_channels, refuse_no_data
 from .._utils.estimators import MeanScoreMixin
 from .._utils.types import Array, ImageLike, Images
 from .._utils.validation import check_common_parameters, check_count, check_positive

@@ -17,8 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._gsm.density import GSMDensity
 from .._images.base import NamedImages, SubbandEstimator, named_images
 from .._io.images import Description
-from .._utils.estimators import unfitted_on_error
-from .._utils.meta import is_conditional, seeded_clone
+from .._utils.estimators import is_conditional, seeded_clone, unfitted_on_error
 from .._utils.types import Array, ImageLike, Images, RandomStateLike, Shape
 from .._utils.validation import (
     choose,

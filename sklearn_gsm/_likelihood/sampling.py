@@ -23,10 +23,9 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 
-from .._utils.memory import fits_in_memory
-from .._utils.meta import innermost
+from .._utils.estimators import innermost
 from .._utils.types import Array, Shape
-from .._utils.validation import check_count
+from .._utils.validation import check_count, fits_in_memory
 from .._wavelets.context import CausalRows, Subband
 from .._wavelets.orthonormal import reconstruct
 from .chain_rule import ChainRuleDensity

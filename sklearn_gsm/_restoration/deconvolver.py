@@ -8,8 +8,7 @@ from .base import RestorationEstimator
 from .channels import JointChannels
 from .inverse.psf import check_psf
 from .inverse.solver import Solver
-from .noise.model import NoiseModel
-from .noise.parameters import given_noise
+from .noise.model import NoiseModel, given_noise
 from .patch.prior import PatchPrior
 
 

@@ -7,8 +7,7 @@ from .base import RestorationEstimator
 from .bls_gsm import denoise_bls_gsm
 from .channels import JointChannels
 from .inverse.solver import Solver
-from .noise.model import NoiseModel
-from .noise.parameters import given_noise
+from .noise.model import NoiseModel, given_noise
 from .patch.prior import PatchPrior
 
 

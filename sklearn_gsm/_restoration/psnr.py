@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._io.frames import Frame
-from .._io.images import read_all_frames
-from .._io.wild import refuse_no_data
+from .._io.images import read_all_frames, refuse_no_data
 from .._utils.types import Array, ImageLike
 
 _INTEGER_PEAKS = (1, 255, 65535)  # They are those of 1, 8 and 16 bits.

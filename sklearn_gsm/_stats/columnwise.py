@@ -10,8 +10,10 @@ from scipy.special import expit, logit
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.estimators import MeanScoreMixin
 from .._utils.lazy import per_row
 from .._utils.parallel import BLOCK_ROWS, map_threads
+from .._utils.partitions import sum_and_count
 from .._utils.types import Array
 from .._utils.validation import check_n_columns, check_rows
 from .univariate import UnivariateDistribution, expected_shortfall
@@ -176,3 +178,41 @@ class ColumnwiseMixin:
             return tile, list(map(of_observed, distributions[tile[1]], columns))
 
         return map_threads(apply, tiles, self.n_jobs)
+
+
+class InformationCriteriaMixin(MeanScoreMixin):
+    """Derives ``aic`` and ``bic`` from ``score_samples`` and ``n_parameters_``."""
+
+    @available_if(is_joint)
+    def aic(self, X: ArrayLike) -> float:
+        """Compute Akaike's information criterion.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+
+        Returns
+        -------
+        float
+            ``-2 log L + 2 n_parameters_``. Lower is better.
+        """
+        total, _ = sum_and_count(self.score_samples, X)
+        return float(-2 * total + 2 * self.n_parameters_)
+
+    @available_if(is_joint)
+    def bic(self, X: ArrayLike) -> float:
+        """Compute the Bayesian information criterion.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+
+        Returns
+        -------
+        float
+            ``-2 log L + log(n_samples) n_parameters_``. Lower is better.
+        """
+        total, count = sum_and_count(self.score_samples, X)
+        return float(-2 * total + np.log(count) * self.n_parameters_)

@@ -9,9 +9,9 @@ from scipy.special import expit, logit
 from .._cdf.network import log_mass
 from .._gsm.conditioning.distribution import ConditionalDistribution, check_draws
 from .._gsm.conditioning.terms import StudentTerms
-from .._utils.memory import fits_in_memory
 from .._utils.parallel import map_threads
 from .._utils.types import Array, RandomStateLike
+from .._utils.validation import fits_in_memory
 from .copula.levels import MAX_LOGIT
 from .links import Link
 

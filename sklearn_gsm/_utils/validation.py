@@ -1,5 +1,6 @@
 """Checks of parameters, rows, weights and sizes. Each error names what was wrong."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
@@ -13,7 +14,6 @@ from sklearn.utils import check_array, check_random_state, check_scalar, get_tag
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .lazy import in_memory
-from .memory import fits_in_memory
 from .types import Array, RandomStateLike
 
 T = TypeVar("T")
@@ -305,3 +305,28 @@ def _check_numeric(table: object) -> None:
                     "numbers or as indicators, as scikit-learn's OrdinalEncoder and "
                     "OneHotEncoder do, or drop it."
                 )
+
+
+def fits_in_memory(n_bytes: float) -> bool:
+    """Tell whether this much can be reserved, and is under 80% of the memory.
+
+    Reserving an array touches none of its pages, so it costs no time. Linux may grant
+    more than it has, hence the second test. Windows has no ``sysconf``, but grants only
+    what it can deliver.
+    """
+    try:
+        np.empty(int(n_bytes), np.uint8)
+    except (MemoryError, OverflowError, ValueError):
+        return False
+    if not hasattr(os, "sysconf"):
+        return True
+    return n_bytes < 0.8 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_memory(n_bytes: float) -> None:
+    """Raise a ``MemoryError`` unless rows of this size fit in memory."""
+    if not fits_in_memory(n_bytes):
+        raise MemoryError(
+            f"These rows need {n_bytes / 2**30:,.1f} GiB, more than this machine can "
+            "hold. Keep fewer of them with max_samples."
+        )

@@ -19,20 +19,23 @@ from .._io.images import (
     describe,
     image_name,
     read_luminance,
+    refuse_no_data,
 )
-from .._io.wild import refuse_no_data
 from .._utils.estimators import (
     ImageInputMixin,
     PreservesFloat32Mixin,
     unfitted_on_error,
 )
-from .._utils.memory import check_memory
 from .._utils.parallel import progress
 from .._utils.types import Array, Images, RandomStateLike, Shape
-from .._utils.validation import check_common_parameters, check_count, draw_seed
-from .locations import RowLocations
+from .._utils.validation import (
+    check_common_parameters,
+    check_count,
+    check_memory,
+    draw_seed,
+)
 from .pyramid import LEVELS_NEED, MAX_LEVELS
-from .stencil import Neighborhood, Stencil
+from .stencil import Neighborhood, RowLocations, Stencil
 from .subbands import make_transform
 
 _BYTES_PER_LOCATION = 80  # Five 8-byte numbers are held twice while they are joined.

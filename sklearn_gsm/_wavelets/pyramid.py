@@ -13,8 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._io.images import check_channel, check_size, read_luminance
-from .._io.wild import refuse_no_data
+from .._io.images import check_channel, check_size, read_luminance, refuse_no_data
 from .._utils.parallel import map_threads
 from .._utils.types import Array, ImageLike, Shape
 from .._utils.validation import check_common_parameters, check_count, check_flag, choose

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._stats.columns import describe_columns
-from .._utils.meta import with_feature_names
+from .._utils.estimators import with_feature_names
 from .._utils.types import Array
 from .._utils.validation import check_columns, check_count, check_rows
 from ..metrics import _Density, bin_masses, histogram_divergence

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.fft import rfftfreq
 from sklearn.base import BaseEstimator
 
-from .._restoration.noise.model import NoiseModel
-from .._restoration.noise.parameters import check_noise_model
+from .._restoration.noise.model import NoiseModel, check_noise_model
 from .._utils.types import Array, ImageLike
 from ._common import new_figure
 

@@ -6,8 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
 
-from sklearn_gsm._io.images import check_images, describe, read_channels, read_luminance
-from sklearn_gsm._io.wild import wild_pixels
+from sklearn_gsm._io.images import (
+    check_images,
+    describe,
+    read_channels,
+    read_luminance,
+    wild_pixels,
+)
 
 
 def test_luminance_has_the_weights_of_bt_601():

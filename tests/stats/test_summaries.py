@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from sklearn_gsm._stats.binning import logarithmic_bin_sums, two_point_summary
 from sklearn_gsm._stats.logspace import normalize_log_joint, shifted_exp
 from sklearn_gsm._stats.robust import (
+    logarithmic_bin_sums,
     robust_center_and_scale,
+    two_point_summary,
     weighted_quantiles,
 )
 

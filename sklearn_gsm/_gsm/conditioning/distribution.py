@@ -10,10 +10,9 @@ from sklearn.utils import check_random_state
 
 from ..._stats.logspace import draw_classes, log_sum_exp
 from ..._stats.univariate import invert_each
-from ..._utils.memory import fits_in_memory
 from ..._utils.parallel import map_threads
 from ..._utils.types import Array, RandomStateLike
-from ..._utils.validation import as_floats
+from ..._utils.validation import as_floats, fits_in_memory
 from .terms import Terms
 
 # Values are evaluated in chunks of this many terms, so that they stay in the cache.

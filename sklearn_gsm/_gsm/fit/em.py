@@ -17,8 +17,7 @@ import numpy as np
 
 from ..._stats.inverses import invert_lower
 from ..._stats.logspace import normalize_log_joint
-from ..._utils.buffers import Buffers
-from ..._utils.parallel import progress
+from ..._utils.parallel import Buffers, progress
 from ..._utils.types import Array
 from ..conditioning.completion import Completion, Conditioner
 from ..model.mixture import Mixture, squared_norms, standardize

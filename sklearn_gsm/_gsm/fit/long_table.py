@@ -21,10 +21,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._stats.spike import Spike
-from ..._utils.memory import fits_in_memory
 from ..._utils.partitions import Partitions, sample_size
 from ..._utils.types import Array
-from ..._utils.validation import as_rows
+from ..._utils.validation import as_rows, fits_in_memory
 from ..model.mixture import Mixture
 from .em import EMSettings, EStep, MStep, Statistics, iterate
 from .incremental import moved

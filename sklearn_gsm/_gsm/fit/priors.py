@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import betaln, digamma, gammaincinv, zeta
 
-from ..._utils.buffers import Buffers
+from ..._utils.parallel import Buffers
 from ..._utils.types import Array
 from ..priors import GaussianPrior, Prior
 from ..quadrature import gaussian_spread

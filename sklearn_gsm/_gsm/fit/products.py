@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._utils.buffers import Buffers
+from ..._utils.parallel import Buffers
 from ..._utils.types import Array
 from ..model.mixture import Mixture, squared_norms
 

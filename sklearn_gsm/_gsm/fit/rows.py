@@ -9,8 +9,7 @@ import numpy as np
 
 from ..._stats.columns import Column
 from ..._stats.spike import Spike
-from ..._utils.buffers import Buffers
-from ..._utils.parallel import sum_blocks
+from ..._utils.parallel import Buffers, sum_blocks
 from ..._utils.types import Array
 from ..._utils.validation import weights_or_ones
 

@@ -15,13 +15,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._stats.binning import (
+from ..._stats.k_means import k_means, nearest_seeds
+from ..._stats.robust import (
     RELATIVE_BIN_WIDTH,
     logarithmic_bin_sums,
     two_point_summary,
+    weighted_quantiles,
 )
-from ..._stats.k_means import k_means, nearest_seeds
-from ..._stats.robust import weighted_quantiles
 from ..._utils.types import Array
 from ..model.mixture import Mixture, squared_norms, standardize
 from ..priors import StudentPrior

@@ -8,8 +8,8 @@ denoising can ignore, would ring if they were taken at their value.
 import numpy as np
 
 from ..._utils.types import Array
-from ..noise.missing import observed_sample
 from ..noise.model import NoiseModel
+from ..noise.sample import observed_sample
 from ..noise.stabilizer import Stabilizer
 from ..standardization import Planes, Standardization
 

@@ -3,7 +3,7 @@
 Read ``model.py`` first, and then ``estimate.py``. The estimate starts from the patches
 of ``sample.py``. ``curve.py`` fits the variance against intensity, and ``spectrum.py``
 the level and the spatial correlation, each with one of the networks of ``network.py``.
-``missing.py`` and ``wild.py`` keep pixels without a usable value out of the sample.
+``wild.py`` keeps pixels without a usable value out of the sample.
 
 The methods of denoising assume Gaussian noise of constant variance. ``stabilizer.py``
 makes the variance constant, and ``hot_pixels.py`` removes outliers beforehand.

@@ -23,7 +23,6 @@ from ..._utils.types import Array
 from ..channels import Components, JointChannels, are_joint, choose_components
 from ..inverse.fill import masked_out
 from .curve import N_POINTS, Curve, estimate_curve
-from .missing import observed_sample
 from .model import NoiseModel
 from .sample import (
     FREQUENCIES,
@@ -31,6 +30,7 @@ from .sample import (
     Frames,
     Patches,
     channel_extremes,
+    observed_sample,
     sample_packed_patches,
     sample_patches,
     smoothest,

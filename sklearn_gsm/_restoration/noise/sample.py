@@ -3,10 +3,16 @@
 A patch at scale ``s`` is a window of ``8 * 2**s`` pixels a side, averaged in blocks
 down to 8x8. It is described by its mean and its 63 other cosine coefficients, which are
 scaled so that white noise has its own variance in them at every scale.
+
+If few pixels are missing, or they lie together, the most complete windows serve. If
+many are scattered, no window is nearly complete. The observed pixels of a larger window
+are then packed into a square. That leaves white noise as it is, but hides any
+correlation.
 """
 
 import functools
 from collections.abc import Iterable, Sequence
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +21,6 @@ from scipy.fft import dct
 
 from ..._utils.types import Array
 from ..inverse.fill import fill_smoothly
-from .missing import most_complete, packed_windows
 
 Frames = Sequence[Sequence[Array]]  # Each frame is a list of its 2-D channels.
 
@@ -30,6 +35,9 @@ _REPEATS_IF_DRAWN = 0.6
 # Cohen's kappa of those repeats is near 0 for sparse photons, and near 1 for drawings.
 _MAX_KAPPA_OF_NOISE = 0.25
 _MIN_EDGE = 0.04  # A step below this share of the range may be faint, rounded noise.
+_BEST_SHARE = 0.25  # At least this share of the windows with any data is used.
+# This allows for one dead row in a patch, and lowers the noise by a tenth at most.
+_MAX_MISSING_SHARE = 1 / 8
 
 
 class Patches(NamedTuple):
@@ -152,3 +160,41 @@ def _can_show_noise(windows: Array, block: int, span: float) -> Array:
     n_edges = np.sum(np.ptp(windows[is_drawn], axis=(1, 2)) > _MIN_EDGE * span)
     others = varies & ~is_drawn
     return others & (n_edges < others.sum())
+
+
+def most_complete(shares: Array) -> Array:
+    """Mark the windows to use, given their shares of missing pixels. None may do."""
+    if (shares == 1).all():
+        return shares < 1
+    limit = np.quantile(shares[shares < 1], _BEST_SHARE, method="lower")
+    return (shares <= limit) & (limit <= _MAX_MISSING_SHARE)
+
+
+def packed_windows(channels: Sequence[Array], side: int, stride: int) -> Array:
+    """Pack the observed pixels of a frame's windows, as (n_channels, n, side, side).
+
+    Rows and columns without data are skipped. A window is as large as it must be to
+    hold enough pixels on average, and is left out if it has too few. Its first pixels
+    are dealt into rows, each of which is then sorted from left to right.
+    """
+    is_observed = np.array([~np.isnan(channel) for channel in channels])
+    rows, columns = (np.flatnonzero(is_observed.any(axis=(0, a))) for a in (2, 1))
+    density = min(map(np.count_nonzero, is_observed)) / (len(rows) * len(columns))
+    width = ceil(side / density**0.5)
+    if width > min(len(rows), len(columns)):
+        return np.empty((len(channels), 0, side, side))
+    stride = max(stride, width // 3)  # Windows that overlap more add little.
+    down, across = (sliding_window_view(x, width)[::stride] for x in (rows, columns))
+    windows = np.array([c[down[:, None, :, None], across[:, None]] for c in channels])
+    windows = windows.reshape(len(channels), -1, width**2)
+    windows = windows[:, (~np.isnan(windows)).sum(axis=2).min(axis=0) >= side**2]
+    places = np.argsort(np.isnan(windows), axis=2, kind="stable")[..., : side**2]
+    places = places.reshape(*places.shape[:2], side, side)
+    places = np.take_along_axis(places, np.argsort(places % width, kind="stable"), 3)
+    return np.take_along_axis(windows[:, :, None], places, 3).astype(float)
+
+
+def observed_sample(channel: Array) -> Array:
+    """Return the observed pixels of a grid, or all of them if the grid has none."""
+    sample = channel if np.isnan(channel[::3, ::3]).all() else channel[::3, ::3]
+    return sample[~np.isnan(sample)]

@@ -1,4 +1,4 @@
-"""What restoration does with wild pixels, which ``_io/wild.py`` defines.
+"""What restoration does with wild pixels, which ``_io/images.py`` defines.
 
 The noise's estimate and the methods adapt to statistics of the image, which wild pixels
 would swamp. So those never see them, and the pixels are returned unchanged.
@@ -10,7 +10,7 @@ Both functions take a frame's channels. They return new ones, and a mask of shap
 import numpy as np
 from scipy import ndimage
 
-from ..._io.wild import SMALLEST_NO_DATA, wild_pixels
+from ..._io.images import SMALLEST_NO_DATA, wild_pixels
 from ..._utils.types import Array
 
 # A pixel that is fewer ranges than this from the others hardly moves their statistics.

@@ -27,8 +27,8 @@ from ..._io.images import (
     check_size,
     image_name,
     read_luminance,
+    refuse_no_data,
 )
-from ..._io.wild import refuse_no_data
 from ..._utils.types import Array, Images, RandomStateLike
 from ..._utils.validation import check_count, draw_seed
 from ..patches import cosine_coefficients, rms_contrast

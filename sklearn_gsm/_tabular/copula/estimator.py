@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ..._gsm.conditioning.distribution import ConditionalDistribution
-from ..._stats.criteria import InformationCriteriaMixin
+from ..._stats.columnwise import InformationCriteriaMixin
 from ..._stats.logspace import normalize_log_joint
 from ..._utils.estimators import unfitted_on_error
 from ..._utils.lazy import per_row

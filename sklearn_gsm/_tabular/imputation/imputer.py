@@ -12,7 +12,6 @@ from sklearn.base import OneToOneFeatureMixin
 from ..._stats.columns import describe_columns
 from ..._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
 from ..._utils.lazy import in_memory, lazy_transformer
-from ..._utils.memory import fits_in_memory
 from ..._utils.parallel import fill_blocks
 from ..._utils.partitions import on_sample
 from ..._utils.types import Array, RandomStateLike
@@ -20,6 +19,7 @@ from ..._utils.validation import (
     check_count,
     check_flag,
     draw_seed,
+    fits_in_memory,
     sampling_random_state,
 )
 from ..links import LinearLink

@@ -11,13 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from ..._gsm.conditioning.completion import Conditioner
-from ..._gsm.conditioning.patterns import PatternGroup, group_rows
+from ..._gsm.conditioning.completion import Conditioner, PatternGroup, group_rows
 from ..._gsm.fit.products import Products
 from ..._gsm.model.mixture import Mixture
 from ..._stats.logspace import draw_classes
-from ..._utils.buffers import Buffers
-from ..._utils.parallel import row_blocks
+from ..._utils.parallel import Buffers, row_blocks
 from ..._utils.types import Array
 from ..table import Table
 from .student import DF, StudentMixture

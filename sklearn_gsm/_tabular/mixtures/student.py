@@ -10,8 +10,12 @@ from typing import Self
 
 import numpy as np
 
-from ..._gsm.conditioning.completion import Completion, Conditioner
-from ..._gsm.conditioning.patterns import PatternGroup, group_rows
+from ..._gsm.conditioning.completion import (
+    Completion,
+    Conditioner,
+    PatternGroup,
+    group_rows,
+)
 from ..._stats.logspace import draw_classes, normalize_log_joint
 from ..._utils.types import Array
 

@@ -8,8 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gsm._utils import frames
+from sklearn_gsm._utils.estimators import fit_weighted, with_feature_names
 from sklearn_gsm._utils.frames import Header
-from sklearn_gsm._utils.meta import fit_weighted, with_feature_names
 
 
 def test_a_step_of_a_pipeline_can_decline_the_weights(rng):
