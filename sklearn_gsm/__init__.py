@@ -36,7 +36,7 @@ from ._wavelets.neighborhoods import WaveletNeighborhoods
 from ._wavelets.pyramid import SteerablePyramid
 from ._wavelets.stencil import Neighborhood, RowLocations
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CategoricalDistribution",

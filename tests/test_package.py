@@ -4,9 +4,9 @@ import runpy
 import sys
 from pathlib import Path
 
-import imageio.v3 as iio
 import pytest
 from matplotlib import pyplot as plt
+from PIL import Image
 
 import sklearn_gsm
 from sklearn_gsm._quickstart import main
@@ -60,7 +60,7 @@ def test_the_public_namespace_is_pinned():
 def test_the_quick_start_prints_its_table_and_saves_its_figure(
     photos, tmp_path, monkeypatch, capsys
 ):
-    iio.imwrite(tmp_path / "a.png", photos[0][:256, 100:356])
+    Image.fromarray(photos[0][:256, 100:356]).save(tmp_path / "a.png")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["sklearn_gsm", "a.png"])
     runpy.run_module("sklearn_gsm", run_name="__main__")
@@ -70,7 +70,7 @@ def test_the_quick_start_prints_its_table_and_saves_its_figure(
     for _, _, gaussian, gsm, normalized, prior in table:
         assert float(gaussian) > 2 * max(float(gsm), float(normalized))
         assert prior in ("gamma", "student", "lognormal", "nonparametric")
-    assert iio.imread(tmp_path / "quickstart.png").std() > 0
+    assert plt.imread(tmp_path / "quickstart.png").std() > 0
 
 
 def test_the_quick_start_names_a_missing_file(tmp_path, capsys):

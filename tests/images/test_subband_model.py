@@ -1,12 +1,12 @@
 """``SubbandModel`` equals a loop over subbands, however its work is divided."""
 
-import imageio.v3 as iio
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.mixture import GaussianMixture
@@ -73,7 +73,7 @@ def test_rows_are_capped_and_drawn_evenly(rng):
 def test_each_image_is_read_and_decomposed_once(crops, tmp_path, monkeypatch):
     paths = [tmp_path / f"{i}.png" for i in range(len(crops))]
     for path, crop in zip(paths, crops, strict=True):
-        iio.imwrite(path, crop)
+        Image.fromarray(crop).save(path)
     calls = []
 
     def counted(function):
