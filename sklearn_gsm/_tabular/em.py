@@ -16,11 +16,10 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import log_ndtr, ndtri_exp
 
-from .._gsm.conditioning.completion import Conditioner
-from .._gsm.conditioning.patterns import PatternGroup, group_rows
+from .._gsm.conditioning.completion import Conditioner, PatternGroup, group_rows
 from .._stats.inverses import invert_lower
 from .._stats.logspace import draw_classes, normalize_log_joint
-from .._utils.buffers import Buffers
+from .._utils.parallel import Buffers
 from .._utils.types import Array
 from .mixture import DF, StudentMixture
 from .table import Table

@@ -17,11 +17,15 @@ from sklearn.base import OneToOneFeatureMixin
 from .._stats.columns import Column, describe_columns
 from .._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
 from .._utils.lazy import in_memory, lazy_transformer
-from .._utils.memory import fits_in_memory
 from .._utils.parallel import fill_blocks
 from .._utils.partitions import on_sample
 from .._utils.types import Array, RandomStateLike
-from .._utils.validation import check_count, check_flag, sampling_random_state
+from .._utils.validation import (
+    check_count,
+    check_flag,
+    fits_in_memory,
+    sampling_random_state,
+)
 from .em import Method, joint_m_step
 from .ensemble import Ensembles
 from .matching import Matching, fit_matchings

@@ -18,9 +18,9 @@ from .._cdf.network import log_mass
 from .._gsm.conditioning.distribution import ConditionalDistribution, check_draws
 from .._gsm.conditioning.terms import StudentTerms
 from .._stats.columns import Column
-from .._utils.memory import fits_in_memory
 from .._utils.parallel import map_threads
 from .._utils.types import Array, RandomStateLike
+from .._utils.validation import fits_in_memory
 from .copula.levels import MAX_LOGIT, MIN_WIDTH, Levels
 from .copula.margin import Margin
 from .copula.rectangles import truncated_student
