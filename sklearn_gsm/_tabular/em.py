@@ -21,11 +21,10 @@ from .._stats.inverses import invert_lower
 from .._stats.logspace import draw_classes, normalize_log_joint
 from .._utils.parallel import Buffers
 from .._utils.types import Array
-from .mixture import DF, StudentMixture
+from .mixture import DF, EXACT, StudentMixture
 from .table import Table
 
 # One component has converged when it gains less than this many nats for each value.
-# An E-step needs no more accuracy than that, which often allows single precision.
 _CONVERGED = 1e-4
 # Over a cell that is narrower than this many conditional scales, the density is flat.
 _NARROW = 0.25
@@ -58,12 +57,16 @@ class Method(NamedTuple):
 
     Those weights make a fit robust. But they would bias an imputer's means of flags and
     of skewed columns toward their usual values.
+
+    ``tolerance`` is the error that is allowed in a row's log-likelihood. A larger one
+    permits single precision, which is faster, but in which remote values overflow.
     """
 
     m_step: Callable[[Moments], Conditioner]
     n_iter: int
     is_robust: bool = True
     df: float = DF
+    tolerance: float = EXACT
 
 
 class Fit(NamedTuple):
@@ -91,7 +94,7 @@ def run_em(
     least_gain = _CONVERGED * table.weights @ (~np.isnan(table.X)).sum(axis=1)
     last = -np.inf
     for i in range(method.n_iter):
-        step = _EStep(mixture, table, method.is_robust, size, labels)
+        step = _EStep(mixture, table, method, size, labels)
         moments, labels = step.moments(groups, buffers), None
         if rng and i % 2:
             table = table._replace(X=step.draw_within_cells(rng))
@@ -111,12 +114,12 @@ class _EStep:
         self,
         mixture: StudentMixture,
         table: Table,
-        is_robust: bool,
+        method: Method,
         size: int,
         labels: Array | None,
     ) -> None:
         self._mixture, self._table = mixture, table
-        self._is_robust, self._labels = is_robust, labels
+        self._method, self._labels = method, labels
         # The small start keeps an empty component finite.
         self._counts, self._totals = np.full((2, size), 1e-9)
         self._posteriors: list[tuple[Array, Array, Array]] = []
@@ -128,7 +131,7 @@ class _EStep:
         size, d = len(self._counts), X.shape[1]
         sums, squares = np.zeros((size, d)), np.zeros((size, d, d))
         complete = [group.rows for group in groups if not group.n_missing]
-        if complete and (products := self._mixture.products(_CONVERGED)):
+        if complete and (products := self._mixture.products(self._method.tolerance)):
             groups, log_jacobians = groups[len(complete) :], components.log_jacobians
             total = np.zeros((size, d + 1, d + 1))
             for rows in self._mixture.blocks(np.concatenate(complete)):
@@ -191,7 +194,7 @@ class _EStep:
         if self._labels is not None:
             posterior = self._labels[rows] == np.arange(len(self._counts))[:, None]
         w = members = posterior * self._table.weights[rows].astype(r2.dtype)
-        if self._is_robust:
+        if self._method.is_robust:
             w = members * self._mixture.em_weights(r2, rank)
         self._counts += members.sum(axis=1)
         self._totals += w.sum(axis=1)

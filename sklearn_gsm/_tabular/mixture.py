@@ -27,7 +27,7 @@ from .._utils.types import Array
 # Few enough that an outlier has little pull, and enough to suit light tails too.
 DF = 10.0
 # Products of pairs of values serve if they give the log-likelihood this accurately.
-_TOLERANCE = 1e-8
+EXACT = 1e-8
 # A block of rows has this many radii and products, which stay in the processor's cache.
 # But with fewer rows than the second number, NumPy's overhead would outweigh that.
 _CACHED_VALUES, _MIN_BLOCK_ROWS = 2**17, 512
@@ -65,7 +65,7 @@ class StudentMixture:
 
     @cached_property
     def _exact_products(self) -> Products | None:
-        return self.products(_TOLERANCE)
+        return self.products(EXACT)
 
     def blocks(self, rows: Array) -> list[Array]:
         """Divide the indices of rows into blocks that suit the processor's cache."""

@@ -65,7 +65,8 @@ def test_missing_features_widen_the_intervals_as_they_should(rng, rate_in_traini
     y, outcomes = (
         A[:, 0] ** 2 + A[:, 1] + 0.2 * rng.normal(size=1500) for A in (X, new)
     )
-    model = fit(np.where(rng.random(X.shape) < rate_in_training, np.nan, X), y)
+    holes = np.where(rng.random(X.shape) < rate_in_training, np.nan, X)
+    model = fit(holes, y, n_estimators=12)
     for column, std in [([], 0.2), ([1], 1.02), ([0], 1.43)]:
         rows = new.copy()
         rows[:, column] = np.nan
@@ -96,7 +97,7 @@ def test_exact_zeros_do_not_narrow_the_other_intervals(rng):
 def test_a_table_of_few_distinct_rows_is_learned_from_its_counts(rng):
     X = rng.integers(2, size=(4000, 2))
     chance = np.array([0.1, 0.8, 0.7, 0.2])
-    model = fit(X, rng.random(4000) < chance[X @ [2, 1]])
+    model = fit(X, rng.random(4000) < chance[X @ [2, 1]], n_estimators=12)
     assert_allclose(model.predict([[0, 0], [0, 1], [1, 0], [1, 1]]), chance, atol=0.05)
 
 

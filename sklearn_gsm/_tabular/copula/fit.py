@@ -45,6 +45,8 @@ _STRONGER = 0.8, 8
 _LEAST_GAIN = np.log(100)
 # A mixture of a given size is the best of this many, since EM finds local optima.
 _N_STARTS = 8
+# Latent values are never remote, so EM may round a row's log-likelihood by this much.
+_TOLERANCE = 1e-4
 # During the fit, a latent CDF needs only this many knots.
 _FEW_KNOTS = 48
 
@@ -164,7 +166,7 @@ class CopulaFitter:
 
     def _method(self, shrinkage: float, n_iter: int, df: float) -> Method:
         m_step = partial(joint_m_step, n_pooled=shrinkage * len(self.levels.lower))
-        return Method(m_step, n_iter, df=df)
+        return Method(m_step, n_iter, df=df, tolerance=_TOLERANCE)
 
     def _first_iterations(self) -> int:
         """Return enough iterations for EM to forget where it started.
