@@ -40,6 +40,8 @@ _SLOPE_PRECISION = 0.3
 _MIN_VARIANCE = 1e-3
 # The variance that is left if some columns determine another exactly.
 _MIN_RESIDUAL_VARIANCE = 1e-10
+# Along no axis does the rounding error exceed this many times the rows' variance.
+_MAX_ROUNDING = 10
 # The penalties among which the pooled ridge regression chooses.
 _RIDGES = np.logspace(-10, 5, 31)[:, None]
 
@@ -62,7 +64,7 @@ class Method(NamedTuple):
     permits single precision, which is faster, but in which remote values overflow.
     """
 
-    m_step: Callable[[Moments], Conditioner]
+    m_step: Callable[[Moments, Array], Conditioner]
     n_iter: int
     is_robust: bool = True
     df: float = DF
@@ -102,7 +104,7 @@ def run_em(
             break
         last = step.log_likelihood
         weights = moments.counts / moments.counts.sum()
-        components = method.m_step(moments)
+        components = method.m_step(moments, table.resolutions)
         mixture = StudentMixture(weights, components, method.df)
     return Fit(mixture, moments, table)
 
@@ -212,6 +214,7 @@ def truncated_normal(low: Array, high: Array, rng: np.random.RandomState) -> Arr
 
 def joint_m_step(
     moments: Moments,
+    resolutions: Array,
     min_variance: float | Array = _MIN_JOINT_VARIANCE,
     n_pooled: float = _ROWS_FOR_SCATTER,
 ) -> Conditioner:
@@ -219,12 +222,19 @@ def joint_m_step(
 
     The pool is itself shrunk toward its diagonal. That fades quickly as rows are added,
     so that a column which others determine is predicted almost exactly.
+
+    In a mixture, each column's variance includes its rounding error. Otherwise a
+    component on one value of a column would outbid the others for all its rows.
     """
     counts, means, squares = moments
     total, n, d = squares.sum(axis=0), counts.sum(), means.shape[1]
     n_pseudo = d * min(_FEW_ROWS_PER_COLUMN * d / n, 1) ** 2
     pool = _shrink(total, n, np.diag(np.diag(total)) / n, n_pseudo)
     scatters = _shrink(squares, counts[:, None, None], pool, n_pooled)
+    if len(counts) > 1 and resolutions.any():
+        deviations = means - counts @ means / n
+        covariance = pool + (deviations.T * counts / n) @ deviations
+        scatters += _rounding_covariance(resolutions, _MAX_ROUNDING * covariance)
     return Conditioner(means, _inverse_roots(scatters, min_variance))
 
 
@@ -253,6 +263,17 @@ def regression_m_step(moments: Moments, resolutions: Array) -> Conditioner:
     inverse_roots[:, :-1, :-1] = _inverse_roots(scatters[:, :-1, :-1], floors)
     inverse_roots[:, -1] = contrasts / np.exp(log_variances / 2)[:, None]
     return Conditioner(means, inverse_roots)
+
+
+def _rounding_covariance(resolutions: Array, covariance: Array) -> Array:
+    """Return the covariance of the rounding errors, but below ``covariance``.
+
+    It is the parallel sum of the two, ``inv(inv(A) + inv(B))``. So it vanishes along an
+    exact relation, such as that the indicators of a category sum to 1.
+    """
+    rounding = np.diag(resolutions**2 / 12)
+    [whitening] = _inverse_roots((rounding + covariance)[None], _MIN_JOINT_VARIANCE)
+    return rounding - rounding @ whitening.T @ whitening @ rounding
 
 
 def _slopes(moments: Moments, pool: Array, floor: float) -> tuple[Array, Array]:

@@ -276,10 +276,8 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
 
     def _modes(self, X: Array, column: int, n_levels: int) -> Array:
         """Let each component vote for the level at its location, by its probability."""
-        votes, groups = (
-            np.zeros((len(X), n_levels)),
-            incomplete_groups(X, self._members),
-        )
+        votes = np.zeros((len(X), n_levels))
+        groups = incomplete_groups(X, self._members)
         for member in self._members:
             for part, posterior in member.condition(X, groups):
                 levels = self._matchings[column](part.location_and_scale(column)[0])

@@ -42,10 +42,10 @@ from .predictive import (
 )
 from .predictor import BasePredictor
 from .schema import as_times, unit_of
-from .table import ENOUGH_ROWS, Coordinates, Table, hide_values, merge_rows
+from .table import ENOUGH_ROWS, Coordinates, hide_values, merge_rows
 
 # More iterations would fit the rows better, but make the members more alike.
-_N_ITER = 4
+_METHOD = Method(regression_m_step, n_iter=4)
 # To calibrate for missing features, each row hides a random proportion up to this.
 _MAX_HIDDEN = 0.5
 # A row counts for at most this many nats, so no few wild rows choose the coordinates.
@@ -185,7 +185,7 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         is_kept = [*(not column.is_constant for column in columns[:-1]), True]
         coordinates = Coordinates.linear(columns, np.flatnonzero(is_kept))
         table = coordinates.table(rows, weights, has_target=True)
-        ensembles = self._ensembles(table, _method(table))
+        ensembles = self._ensembles(table, _METHOD)
         linear = _Regression(coordinates, ensembles, columns[-1])
         best = _choose_coordinates(linear, rows, columns)
         size = best.best_size()
@@ -350,10 +350,6 @@ class _Regression:
         return Forecasts(np.concatenate(folds, axis=-1))
 
 
-def _method(table: Table) -> Method:
-    return Method(partial(regression_m_step, resolutions=table.resolutions), _N_ITER)
-
-
 def _choose_coordinates(
     linear: _Regression, X: Array, columns: Sequence[Column]
 ) -> _Regression:
@@ -372,8 +368,7 @@ def _choose_coordinates(
     [logits] = marginals._levels(X[:, -1:]).draw(np.random.RandomState(ensembles.seed))
     table.X[:, -1], table.resolutions[-1] = normal_scores(logits), 0
     [margin], largest = marginals._margins, ensembles.sizes[0]
-    in_scores = replace(ensembles, table=table, method=_method(table))
-    scores = _Regression(coordinates, in_scores, margin)
+    scores = _Regression(coordinates, replace(ensembles, table=table), margin)
 
     log_slopes = _log_slopes(margin, logits[ensembles.held_out])
     gains = scores.log_densities(largest) + log_slopes
@@ -407,7 +402,7 @@ def _redraw_target(ensembles: Ensembles, limits: Array, size: int) -> Ensembles:
     cells[..., -1] = limits
     censored = replace(ensembles, table=table._replace(cells=cells), verbose=False)
     [(_, fit)] = censored.fit(size, [0], leaves_out=False)
-    method = ensembles.method._replace(n_iter=2 * _N_DRAWS)
+    method = _METHOD._replace(n_iter=2 * _N_DRAWS)
     drawn = run_em(fit.mixture, censored.table, method, seed=ensembles.seed).table
     return replace(ensembles, table=table._replace(X=drawn.X))
 

@@ -10,7 +10,7 @@ A mixture's score is the logarithm of the least distance. It ranks rows as the d
 of their likeliest component does, and needs no exponential for each component.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -44,7 +44,7 @@ _MAX_COMPONENTS_TIMES_COLUMNS = 1600
 # keeps a component from collapsing onto tied values. A single component needs less, and
 # so notices a row that breaks a close relation between columns.
 _RIDGE_OF_MIXTURE, _RIDGE_OF_ONE = 0.1**2, 0.01**2
-# More iterations of EM change no ranking.
+# More iterations of EM hardly change how rows are ranked.
 _N_ITER = 5
 # This many rows give a p-value of 0.001 to within a tenth.
 _MAX_CALIBRATION_ROWS = 100_000
@@ -98,9 +98,8 @@ class Scorer:
         counts = np.concatenate([fit.moments.counts for fit in fits])
         squares = np.concatenate([fit.moments.squares for fit in fits])
         components = mixture.components
-        dimensions = (np.vecdot(components.precisions, squares) / counts[:, None]).clip(
-            0, 1
-        )
+        traces = np.vecdot(components.precisions, squares)
+        dimensions = (traces / counts[:, None]).clip(0, 1)
         log_heights = np.log(mixture.weights) + components.log_jacobians
         factors = np.exp(-2 / (DF + squares.shape[1]) * log_heights)[:, None]
         roots = components.inverse_roots * np.sqrt(factors[:, None])
@@ -208,29 +207,29 @@ def _fit_sizes(table: Table, sizes: list[int], rng: np.random.Generator) -> list
     A mixture starts at random rows. k-means++ would give outliers components.
     """
     standard = StudentMixture.standard(table.X.shape[1])
-    diagonal = _method(table, _RIDGE_OF_MIXTURE, _diagonal_m_step)
-    independent = run_em(standard, table, diagonal)
-    one = run_em(independent.mixture, table, _method(table, _RIDGE_OF_ONE))
+    independent = run_em(standard, table, Method(_diagonal_m_step, _N_ITER))
+    method = Method(partial(_m_step, ridge=_RIDGE_OF_ONE), _N_ITER)
+    one = run_em(independent.mixture, table, method)
     fits, X = [independent, one], fill_with_means([one.mixture], table.X)
     for size in sizes[1:]:
         seeds = X[np.argsort(rng.exponential(size=len(X)) / table.weights)[:size]]
         _, labels = np.unique(nearest_centers(X, seeds), return_inverse=True)
-        method = _method(table, _RIDGE_OF_MIXTURE)
+        method = Method(_m_step, _N_ITER)
         fits.append(run_em(one.mixture, table, method, labels))
     return fits
 
 
-def _method(
-    table: Table, ridge: float, m_step: Callable[..., Conditioner] = joint_m_step
-) -> Method:
-    """Add the ridge and the rounding error to each column's variance."""
-    floors = ridge + table.resolutions**2 / 12
-    return Method(partial(m_step, min_variance=floors), _N_ITER)
+def _m_step(
+    moments: Moments, resolutions: Array, ridge: float = _RIDGE_OF_MIXTURE
+) -> Conditioner:
+    """Add the ridge, and the rounding error that only a mixture would otherwise get."""
+    floor = ridge + (len(moments.counts) == 1) * resolutions**2 / 12
+    return joint_m_step(moments, resolutions, floor)
 
 
-def _diagonal_m_step(moments: Moments, min_variance: Array) -> Conditioner:
-    squares = moments.squares * np.eye(len(min_variance))
-    return joint_m_step(moments._replace(squares=squares), min_variance)
+def _diagonal_m_step(moments: Moments, resolutions: Array) -> Conditioner:
+    squares = moments.squares * np.eye(len(resolutions))
+    return _m_step(moments._replace(squares=squares), resolutions)
 
 
 def _gross_outliers(table: Table) -> Array:
@@ -250,7 +249,7 @@ def _gross_outliers(table: Table) -> Array:
     first = _log_radii(standard, table.X)
     limit = weighted_quantiles(*distinct_values(first, weights), _CORE)
     core = table.subset(np.flatnonzero(first <= limit)[:ENOUGH_ROWS])
-    robust = run_em(standard, core, _method(core, _RIDGE_OF_MIXTURE)).mixture
+    robust = run_em(standard, core, Method(_m_step, _N_ITER)).mixture
     is_gross = np.zeros(len(first), bool)
     for radii in first, _log_radii(robust, table.X):
         scores = radii / _quartiles_and_spreads(radii, weights)[1]
