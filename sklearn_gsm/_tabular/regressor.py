@@ -256,7 +256,8 @@ class GSMRegressor(RegressorMixin, BasePredictor):
 
     def _standardize(self, X: ArrayLike) -> Array:
         """Validate the features, and return standardized rows with a missing target."""
-        return self._coordinates(_with_missing_target(self._read_rows(X)))
+        rows = self._read_rows(X)
+        return self._coordinates(_with_missing_target(rows))
 
     def _terms(self, X: Array) -> Array:
         """Return the Students of standardized rows, as ``empty_terms`` has them."""
