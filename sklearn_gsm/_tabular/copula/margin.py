@@ -258,6 +258,9 @@ class CopulaMarginals(MonotoneCDFDensity):
     noise of that width. ``sample`` gives the values without the noise.
     """
 
+    # Given networks come with no frequencies, so they make a plain density.
+    from_parameters = MonotoneCDFDensity.from_parameters
+
     def __init__(
         self,
         *,
