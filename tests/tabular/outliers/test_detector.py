@@ -74,6 +74,12 @@ def test_a_code_is_an_outlier_only_while_it_is_rare(columns):
     assert flagged(detector, X[650:]) < 0.02
 
 
+def test_a_common_code_hides_no_outlier_in_its_own_column():
+    X = student(2000)
+    X[:600, 2], X[-30:, 2] = -9999, 100
+    assert flagged(fit(X), X[-30:]) == 1
+
+
 def test_rows_off_a_curve_or_between_clusters_stand_out(rng):
     angles = rng.uniform(0, 2 * np.pi, 1000)
     ring = np.c_[np.cos(angles), np.sin(angles)] + rng.normal(0, 0.03, (1000, 2))
