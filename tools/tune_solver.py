@@ -36,7 +36,7 @@ class Example(NamedTuple):
 
     def errors(self, schedule: Schedule) -> np.ndarray:
         """Return the error of each restored pixel."""
-        solver = Solver(None, None, check_psf(self.psf), schedule, schedule)
+        solver = Solver(None, None, check_psf(self.psf), schedule)
         restorer = ImageRestorer(solver, NoiseModel(self.sigma**2))
         [restored] = restorer.restore([Frame(self.observed)], "The crop")
         return (restored.values - self.clean).ravel()

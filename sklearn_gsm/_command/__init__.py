@@ -6,6 +6,5 @@ reason. So an output is a copy of its input in which only the pixels are replace
 ``main`` has the arguments and the loop over the files, and ``destinations`` decides
 where each output goes. Read ``job`` next, which restores one file, and then
 ``template``, which writes it. ``storage`` rounds the results, and defines the
-``Writer`` that ``tiff``, ``fits`` and ``pictures`` provide for their formats. Frames
-wait in a ``spool`` between these steps, so only a few are in memory at a time.
+``Writer`` that ``tiff``, ``fits`` and ``pictures`` provide for their formats.
 """

@@ -10,14 +10,12 @@ import numpy as np
 
 from .. import __version__
 from .._io.frames import Contents, Frame, map_series, series_indices
-from .._io.images import read_all_frames
 from .._restoration.deconvolver import GSMDeconvolver
 from .._restoration.denoiser import GSMDenoiser
 from .._restoration.image import ImageRestorer
 from .._utils.parallel import progress
 from .destinations import whole_or_not_at_all
-from .spool import Spool
-from .template import Template
+from .template import Spool, Template
 
 Model = GSMDenoiser | GSMDeconvolver
 
@@ -45,10 +43,12 @@ class Job(NamedTuple):
     def restore_file(self, source: Path, target: Path) -> str:
         """Write a file's output, and return what to print about it."""
         folder = next(filter(Path.is_dir, target.parents))
-        template = Template(source, self.dtype, self.fill, folder)
+        restorer = self.model._make_restorer(1)._replace(verbose=True)
+        is_volume = restorer.solver.psf.is_volume
+        template = Template(source, self.dtype, self.fill, folder, is_volume)
         report = _Report([], [])
         with whole_or_not_at_all(target) as path:
-            restored = self._restore(template.frames, report, folder)
+            restored = self._restore(restorer, template.frames, report, folder)
             n_missing = _count_missing(template.frames)
             n_left = _count_missing(restored) if self.fill else n_missing
             line = f"{report}, {n_missing - n_left} filled"
@@ -59,21 +59,20 @@ class Job(NamedTuple):
         return line
 
     def _restore(
-        self, frames: Sequence[Frame], report: _Report, folder: Path
+        self, whole: ImageRestorer, frames: Sequence[Frame], report: _Report, folder: Path
     ) -> Sequence[Frame]:
-        """Return the frames as floats. One without any data stays as it is."""
+        """Return the frames as floats. A picture without any data stays as it is."""
         results: Spool[Frame] = Spool([], folder)
         indices, places = [], []  # Of a frame with data, only its place is kept here.
         for index, frame in enumerate(map(Frame.with_nan, frames)):
-            if np.isnan(frame.channels).all():
+            if np.isnan(frame.channels).all() and not whole.solver.psf.is_volume:
                 results[index] = frame
             else:
                 indices.append(index)
                 places.append(frame._replace(values=np.empty(0)))
         has_others = len({frame.series for frame in frames}) > 1
-        whole = self.model._make_restorer(1)
         for image in series_indices(places):
-            sections = whole.sections([places[i].channel for i in image])
+            sections = whole.sections([places[i] for i in image])
             of_image = report._replace(noises=[])
             bar = progress(sections, len(sections) > 1, unit="section", leave=False)
             for members, restorer in bar:
@@ -97,7 +96,7 @@ class Job(NamedTuple):
         An image without noise beside others holds labels or a mask, so it is copied
         whatever the options are.
         """
-        frames = read_all_frames(Contents.from_frames(frames), "It")
+        frames = restorer.read(Contents.from_frames(frames), "It")
         given = restorer.noise
         noise = given or restorer.estimate_noise(frames, "It")
         if has_others:

@@ -86,7 +86,8 @@ def _make_parser() -> argparse.ArgumentParser:
         type=_path,
         metavar="FILE",
         help="also undo the blur of this point spread function, which is an image, a "
-        ".npy file, or a table of numbers in .csv or .txt",
+        ".npy file, or a table of numbers in .csv or .txt; with a stack of slices, "
+        "each time point and channel of an input is deconvolved as one volume",
     )
     parser.add_argument(
         "--sigma",

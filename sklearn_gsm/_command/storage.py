@@ -49,16 +49,17 @@ class Storage(NamedTuple):
             numbers[np.isnan(values)] = mark
         return numbers
 
-    def loses_much(self, restored: Array, original: Array) -> bool:
+    def loses_much(self, restored: Array, original: Array, is_volume: bool) -> bool:
         """Tell whether rounding would spoil a frame, given as its ``channels``.
 
         An 8-bit picture is judged as a whole, and runs from black to white. Deeper
-        channels are measurements, each of which may lie on a camera's offset, and may
-        also lose flux by clipping at the top.
+        channels and a volume's are measurements, each of which may lie on a camera's
+        offset, and may also lose flux by clipping at the top.
         """
         if self.dtype.kind not in "iu":
             return False
-        is_picture, (low, high) = self.dtype == np.uint8, self._limits()
+        is_picture = self.dtype == np.uint8 and not is_volume
+        low, high = self._limits()
         shape = (1 if is_picture else len(restored), -1)
         pairs = zip(restored.reshape(shape), original.reshape(shape), strict=True)
         for new, old in pairs:

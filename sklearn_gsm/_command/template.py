@@ -1,15 +1,54 @@
-"""``Template``, which writes restored frames in the form of the file they came from."""
+"""``Template``, which writes restored frames in the form of the file they came from.
 
-from collections.abc import Sequence
+The frames wait in a ``Spool`` meanwhile, so that a long movie needs little memory.
+"""
+
+import os
+import pickle
+import weakref
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import TypeVar
 
 import numpy as np
 
 from .._io.files import file_format, open_image
 from .._io.frames import Frame
 from .pictures import PICTURE_WRITERS
-from .spool import Spool
 from .storage import Output, Storage, Writer
+
+T = TypeVar("T")
+
+_MAX_BYTES_IN_MEMORY = 2**24  # An ordinary picture never goes to the disk.
+
+
+class Spool(Sequence[T]):
+    """A sequence whose items can be set in any order, and are read back on demand.
+
+    Its file lies in ``folder``, has no name, and disappears with the object.
+    """
+
+    def __init__(self, items: Iterable[T], folder: Path | None) -> None:
+        where = None if folder is None else str(folder)
+        self._file = SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, dir=where)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._offsets: dict[int, int] = {}
+        for index, item in enumerate(items):
+            self[index] = item
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __setitem__(self, index: int, item: T) -> None:
+        self._offsets[index] = self._file.seek(0, os.SEEK_END)
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def __getitem__(self, index: int) -> T:  # type: ignore[override]
+        if index not in self._offsets:
+            raise IndexError(index)
+        self._file.seek(self._offsets[index])
+        return pickle.load(self._file)
 
 
 class Template:
@@ -25,10 +64,12 @@ class Template:
         dtype: str = "auto",
         fill: bool = False,
         folder: Path | None = None,
+        is_volume: bool = False,
     ) -> None:
         with open_image(source, "It", streams=True) as contents:
             self.frames = Spool(contents.frames, folder)
         self._dtype, self._fill, self._folder = dtype, fill, folder
+        self._is_volume = is_volume
         self._writer = writer = _make_writer(source, self.frames)
         self._storages = [
             x if dtype in ("auto", "same") else writer.with_type(x, np.dtype(dtype))
@@ -51,7 +92,7 @@ class Template:
         spoiled = {
             old.series
             for old, storage, new in triples
-            if storage.loses_much(new.channels, old.with_nan().channels)
+            if storage.loses_much(new.channels, old.with_nan().channels, self._is_volume)
         }
         try:
             if spoiled and self._writer.is_in_set:

@@ -35,6 +35,8 @@ class Frame(NamedTuple):
         if all pixels measure the same thing.
     has_bands : bool
         Whether the header says that its channels are not the colours of a picture.
+    time : int
+        Which time point the frame belongs to. Its other frames are slices along z.
     """
 
     values: Array
@@ -43,6 +45,7 @@ class Frame(NamedTuple):
     series: int = 0
     mosaic: int = 1
     has_bands: bool = False
+    time: int = 0
 
     @classmethod
     def from_array(cls, values: Array) -> Self:
@@ -129,6 +132,17 @@ def series_indices(frames: Sequence[Frame]) -> list[list[int]]:
         channel = frame.channel if n_lengths[frame.series] > 1 else 0
         groups.setdefault((frame.series, channel), []).append(index)
     return list(groups.values())
+
+
+def gather_planes(frames: Sequence[Frame]) -> list[list[Array]]:
+    """Return views of each picture's channels, which may be stored as several pages."""
+    by_channel: dict[int, list[Frame]] = {}
+    for frame in frames:
+        by_channel.setdefault(frame.channel, []).append(frame)
+    return [
+        [plane for page in pages for plane in page.planes]
+        for pages in zip(*by_channel.values(), strict=True)
+    ]
 
 
 def split_mosaic(frames: list[Frame]) -> list[Frame]:

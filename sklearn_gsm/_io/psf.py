@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from .._utils.types import Array
-from .images import read_channels
+from .frames import ends_with_channels, gather_planes
+from .images import read_all_frames
 
 _TABLE_SUFFIXES = (".csv", ".dat", ".tsv", ".txt")
 # A leading zero, as in "05", is the rest of a number that a decimal comma has split.
@@ -28,17 +29,26 @@ _AS_GRID = "Save the PSF with one row of pixels on each line, or as .npy or TIFF
 
 
 def read_psf(path: str | os.PathLike[str]) -> Array:
-    """Return the values of a PSF file, as (height, width[, n_channels])."""
+    """Return a PSF as (height, width[, channels]) or (depth, height, width, channels).
+
+    The frames of a file are its slices, unless its header calls them channels.
+    """
     file = Path(path).expanduser()
     if file.suffix.lower() == ".npy":
-        return np.load(file)
+        values = np.load(file)
+        has_slices = values.ndim == 3 and not ends_with_channels(values.shape)
+        return values[..., None] if has_slices else values
     if file.suffix.lower() not in _TABLE_SUFFIXES:
-        return np.moveaxis(read_channels(str(file), str(file)), 0, 2)
+        frames = read_all_frames(str(file), str(file))
+        values = np.moveaxis(np.array(gather_planes(frames)), 1, -1)
+        if len(values) > 1:
+            return values
+        return values[0] if values.shape[3] > 1 else values[0, ..., 0]
     data = file.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     try:
-        return _read_table([_COMMENT.sub("", line) for line in text.splitlines()])
+        return _read_table([_COMMENT.sub("", x) for x in text.splitlines()])
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{file} can't be read as a table. {error}") from error
 

@@ -9,7 +9,7 @@ Pixels are masked where GDAL finds no data: by a no-data value, by a page that i
 mask, or by full transparency in a GeoTIFF file.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import pairwise
@@ -77,9 +77,11 @@ def open_tiff(file: IO[bytes]) -> Contents:
             period, is_grey = _mosaic_period(page), page.photometric in _GREY
             for frame in part.frames:
                 has_bands = is_grey and len(frame.planes) > 1
-                series, channel = next(places)
+                series, channel, time = next(places)
                 values = _mask_no_data(frame, page, is_valid)
-                yield Frame(values, frame.alpha, channel, series, period, has_bands)
+                yield Frame(
+                    values, frame.alpha, channel, series, period, has_bands, time
+                )
 
     n_frames = sum(part.n_frames for part in parts)
     return parts[0]._replace(n_frames=n_frames, frames=frames())
@@ -130,8 +132,8 @@ def _mosaic_period(page: TiffPage) -> int:
     return int(np.lcm(*sides)) if page.photometric == PHOTOMETRIC.CFA else 1
 
 
-def _places(runs: list[TiffPageSeries]) -> Iterator[tuple[int, int]]:
-    """Yield the series and the channel of each frame.
+def _places(runs: list[TiffPageSeries]) -> Iterator[tuple[int, ...]]:
+    """Yield the series, the channel and the time point of each frame.
 
     Pages without metadata form one series if they have the same shape and type. A page
     that OME's metadata doesn't describe may be any channel, so it stands alone.
@@ -143,38 +145,56 @@ def _places(runs: list[TiffPageSeries]) -> Iterator[tuple[int, int]]:
         page, n_frames = run.keyframe, count_frames(run)
         is_plain = run.kind == "generic" and not first.is_ome
         key: object = (page.shape, page.dtype) if is_plain else page.index
-        key, channel = described.get(page.index, (key, 0))
-        channels = np.full(n_frames, channel)
+        key, place = described.get(page.index, (key, [0, 0]))
+        places = [place] * n_frames
         sizes = zip(run.axes, run.shape, strict=True)
-        outer = {axis: size for axis, size in sizes if axis not in "YXS"}
-        if "C" in outer and prod(outer.values()) == n_frames:
-            channels = np.indices(list(outer.values()))[list(outer).index("C")].ravel()
+        outer = [(axis, size) for axis, size in sizes if axis not in "YXS"]
+        if outer and prod(size for _, size in outer) == n_frames:
+            places = _channels_and_times(*zip(*outer, strict=True))
         series = numbers.setdefault(key, len(numbers))
-        yield from ((series, int(channel)) for channel in channels)
+        yield from ((series, *place) for place in places)
 
 
-def _ome_places(first: TiffPage) -> dict[object, tuple[object, int]]:
-    """Return the OME image and the channel of each page, by the page's index.
+def _channels_and_times(axes: Sequence[str], sizes: Sequence[int]) -> list[list[int]]:
+    """Return the channel and the time point of each frame along some named axes.
+
+    Every axis but the channels and z counts as time. If none is named Z, the last
+    without a name is z, which tifffile calls Q or I.
+    """
+    roles = "".join(axes)
+    if "Z" not in roles:
+        roles = "Z".join(roles.replace("I", "Q").rsplit("Q", 1))
+    places = np.zeros((2, prod(sizes)), int)
+    for role, size, index in zip(roles, sizes, np.indices(sizes), strict=True):
+        if role != "Z":
+            row = int(role != "C")
+            places[row] = places[row] * size + index.ravel()
+    return places.T.tolist()
+
+
+def _ome_places(first: TiffPage) -> dict[object, tuple[object, list[int]]]:
+    """Return each page's OME image, and its channel and time, by the page's index.
 
     tifffile would open every file of a set for this, and fill in those that are absent.
     """
-    places: dict[object, tuple[object, int]] = {}
+    places: dict[object, tuple[object, list[int]]] = {}
     with suppress(ElementTree.ParseError, KeyError, ValueError):
         root = ElementTree.fromstring(first.description)
         for pixels in root.iterfind(".//{*}Pixels"):
             axes = pixels.attrib["DimensionOrder"][:1:-1]
             sizes = {axis: int(pixels.attrib[f"Size{axis}"]) for axis in axes}
             sizes["C"] = max(sizes["C"] // first.samplesperpixel, 1)
-            channels = np.indices(list(sizes.values()))[axes.index("C")]
+            shape = list(sizes.values())
+            in_order = _channels_and_times(axes, shape)
             for block in pixels.iterfind("{*}TiffData"):
                 if _is_in_other_file(block, root, first.parent.filename):
                     continue
                 corner = [int(block.get(f"First{axis}", 0)) for axis in axes]
-                start = np.ravel_multi_index(corner, channels.shape)
+                start = np.ravel_multi_index(corner, shape)
                 count = block.get("PlaneCount", 1 if "IFD" in block.attrib else None)
-                planes = channels.ravel()[start:][: count and int(count)]
-                for index, channel in enumerate(planes, int(block.get("IFD", 0))):
-                    places[index] = pixels, channel
+                planes = in_order[start:][: count and int(count)]
+                for index, place in enumerate(planes, int(block.get("IFD", 0))):
+                    places[index] = pixels, place
     return places
 
 

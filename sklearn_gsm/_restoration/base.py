@@ -1,12 +1,13 @@
 """The methods that ``GSMDenoiser`` and ``GSMDeconvolver`` have in common.
 
-They check the parameters, and hand each sequence of frames to ``image.py``.
+They check the parameters, and hand each sequence of frames to ``image.py``, or each
+volume to ``volume.py``.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, islice
-from typing import Self, TypeVar
+from itertools import chain, islice, starmap
+from typing import Any, Self, TypeVar
 
 import joblib
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils import Tags
 
 from .._images.base import ImageEstimator
 from .._io.frames import Frame, float_type, map_series, series_indices, split_mosaic
+from .._io.files import open_image
 from .._io.images import check_images, image_name
 from .._utils.blas import one_blas_thread
 from .._utils.estimators import AllowsMissingMixin, PreservesFloat32Mixin
@@ -32,6 +34,7 @@ from .inverse.solver import Solver
 from .noise.model import NoiseModel
 from .patch.prior import PatchPrior
 from .psnr import psnr
+from .volume import VolumeRestorer
 
 T = TypeVar("T")
 
@@ -140,7 +143,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         list of NoiseModel
             One model for each image. With ``stack=True`` they are all the same.
         """
-        return self._map_estimates(ImageRestorer.estimate_noise, check_images(X))
+        return self._map_estimates("estimate_noise", check_images(X))
 
     def estimate_sigma(self, X: Images) -> Array:
         """Estimate the standard deviation of each image's noise, as one number.
@@ -158,7 +161,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
             image's pixels, channels and frames.
         """
         return np.array(
-            self._map_estimates(ImageRestorer.estimate_sigma, check_images(X))
+            self._map_estimates("estimate_sigma", check_images(X))
         )
 
     def score(
@@ -204,9 +207,11 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         if np.isnan(X.size):
             X = X.copy().compute_chunk_sizes()
         restorer = self._make_restorer(len(check_images(_stand_in(X))))
+        if isinstance(restorer, VolumeRestorer):
+            return restorer.restore_lazily(X)
         X, meta = with_whole_rows(X), np.empty((0,) * X.ndim, float_type(X.dtype))
         if self.stack:
-            sections = restorer.sections([0] * len(X))
+            sections = restorer.sections([Frame(meta)] * len(X))
             X = X.rechunk({0: tuple(len(indices) for indices, _ in sections)})
         return X.map_blocks(_restore_block, shared(restorer), self.stack, meta=meta)
 
@@ -217,30 +222,45 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         arguments: Sequence[tuple[object, ...]] | None = None,
     ) -> list[T]:
         """Return ``function(restored_frames, name, *arguments[i])`` for each image."""
-        restorer, arguments = (
-            self._make_restorer(len(images)),
-            arguments or [()] * len(images),
-        )
+        restorer = self._make_restorer(len(images))
+        arguments = arguments or [()] * len(images)
         tasks = [
             (restorer, function, *sequence, arguments[part])
-            for part, *sequence in self._sequences(images)
+            for part, *sequence in self._sequences(restorer, images)
         ]
-        return list(chain.from_iterable(self._map(_restore, tasks, "image")))
+        return self._run(restorer, _restore, tasks)
 
-    def _map_estimates(
-        self, estimate: Callable[..., T], images: list[ImageLike]
+    def _map_estimates(self, method: str, images: list[ImageLike]) -> list[Any]:
+        """Return the result of a restorer's method for each image's sequence."""
+        restorer = self._make_restorer(len(images))
+        sequences = self._sequences(restorer, images)
+        tasks = [(restorer, method, *sequence) for _, *sequence in sequences]
+        return self._run(restorer, _estimate, tasks)
+
+    def _run(
+        self,
+        restorer: ImageRestorer,
+        function: Callable[..., list[T]],
+        tasks: Sequence[tuple[object, ...]],
     ) -> list[T]:
-        """Return ``estimate(restorer, frames, name)`` of each image's sequence."""
-        estimate = partial(estimate, self._make_restorer(len(images)))
-        tasks = [(estimate, *sequence) for _, *sequence in self._sequences(images)]
-        return list(chain.from_iterable(self._map(_estimate, tasks, "image")))
+        """Join the tasks' results. Volumes take turns, which bounds the memory."""
+        if isinstance(restorer, VolumeRestorer):
+            return list(chain.from_iterable(starmap(function, tasks)))
+        return list(chain.from_iterable(self._map(function, tasks, "image")))
 
     def _sequences(
-        self, images: list[ImageLike]
+        self, restorer: ImageRestorer, images: list[ImageLike]
     ) -> list[tuple[slice, list[ImageLike], list[str]]]:
-        """Return each sequence's place in the list, its images and their names."""
+        """Return each sequence's place in the list, its images and their names.
+
+        Images are the slices of one volume, unless they are files of several frames.
+        """
         names = [image_name(image, i) for i, image in enumerate(images)]
-        length = len(images) if self.stack else 1
+        is_one = self.stack
+        if isinstance(restorer, VolumeRestorer):
+            with open_image(images[0], names[0]) as contents:
+                is_one = contents.n_frames == 1
+        length = len(images) if is_one else 1
         parts = [slice(i, i + length) for i in range(0, len(images), length)]
         return [(part, images[part], names[part]) for part in parts]
 
@@ -261,9 +281,12 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         check_positive(self.data_range, "data_range")
         if not isinstance(self.prior, PatchPrior | None):
             raise TypeError(f"prior must be a PatchPrior; got {self.prior!r}.")
+        solver, noise = self._make_solver(), self._given_noise()
+        n_jobs = joblib.effective_n_jobs(self.n_jobs)
+        if solver.psf.is_volume:
+            return VolumeRestorer(solver, noise, n_jobs, joint, self.verbose)
         n_sequences = 1 if self.stack else n_images
-        n_threads = max(joblib.effective_n_jobs(self.n_jobs) // n_sequences, 1)
-        return ImageRestorer(self._make_solver(), self._given_noise(), n_threads, joint)
+        return ImageRestorer(solver, noise, max(n_jobs // n_sequences, 1), joint)
 
     def _make_solver(self) -> Solver:
         """Check the subclass's own parameters, and return their solver."""
@@ -282,7 +305,7 @@ def _restore(
     arguments: Sequence[tuple[object, ...]],
 ) -> list[T]:
     """Restore images as one sequence, and apply ``function`` to the frames of each."""
-    by_image = read_sequence(images, names)
+    by_image = read_sequence(restorer, images, names)
     restore = partial(restorer.restore, name=names[0])
     restored = iter(map_series(restore, list(chain.from_iterable(by_image))))
     return [
@@ -315,15 +338,12 @@ def _stand_in(X: Lazy) -> Images:
 
 
 def _estimate(
-    estimate: Callable[[list[Frame], str], T], images: list[ImageLike], names: list[str]
-) -> list[T]:
-    frames = list(chain.from_iterable(read_sequence(images, names)))
-    return [estimate(_first_image(frames), names[0])] * len(images)
-
-
-def _first_image(frames: list[Frame]) -> list[Frame]:
-    """Return the frames of the first of a file's images, as they are restored."""
-    return split_mosaic([frames[i] for i in series_indices(frames)[0]])
+    restorer: ImageRestorer, method: str, images: list[ImageLike], names: list[str]
+) -> list[Any]:
+    """Apply an estimate to the first of a file's images, as that is restored."""
+    frames = list(chain.from_iterable(read_sequence(restorer, images, names)))
+    first = split_mosaic([frames[i] for i in series_indices(frames)[0]])
+    return [getattr(restorer, method)(first, names[0])] * len(images)
 
 
 def _as_array(frames: list[Frame], name: str) -> Array:

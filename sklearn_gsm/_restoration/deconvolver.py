@@ -4,6 +4,7 @@ import os
 
 from numpy.typing import ArrayLike
 
+from .._utils.validation import check_flag
 from .base import RestorationEstimator
 from .channels import JointChannels
 from .inverse.psf import check_psf
@@ -27,28 +28,38 @@ class GSMDeconvolver(RestorationEstimator):
     frame of a file and every channel but alpha is restored. Nothing is learned by
     ``fit``.
 
+    With ``volume=True`` the images are the slices of a microscope's z-stack, which is
+    deconvolved in three dimensions. Its scene goes on beyond all six faces, and is
+    nowhere darker than the camera's black level.
+
     Parameters
     ----------
-    psf : array-like of shape (height, width[, n_channels]), or path
+    psf : array-like of shape ([depth, ]height, width[, n_channels]), or path
         The point spread function, which is the image of one bright point. It is divided
         by its sum, so the result keeps the image's brightness. Its centre is at index
         ``(n - 1) // 2`` along a side of ``n`` pixels, unless it is symmetric about
         ``(n - 1) / 2`` or ``n // 2``, which is then the centre. It must not be larger
         than the image. A file may be an image, ``.npy``, or a table in ``.csv`` or
-        ``.txt``.
+        ``.txt``. Only a volume's PSF has a depth. It may have any size, its centre is
+        found wherever it lies, and a measured bead's flat background is subtracted.
     sigma : float or array-like of shape (n_channels,), default=None
         The standard deviation of white noise, in the image's units. A value above the
         true one gives a smoother result, and hides errors in the PSF.
     noise : NoiseModel, default=None
         The noise of all the images, in place of ``sigma``. If neither is given, each
         image's is estimated.
+    volume : bool, default=False
+        Whether the images are the slices of one volume, so that ``X`` has the shape
+        (depth, height, width[, n_channels]). The PSF must have the volume's spacing of
+        voxels along each axis. A PSF file with several slices implies True. An input
+        file with several frames holds a volume for each time point and channel.
     stack : bool, default=False
         Whether the images are the frames of one sequence. Neighbouring frames whose
         noise is alike then share one estimate of it, and similar patches are sought in
-        all of them. The blur acts within each frame.
+        all of them. The blur acts within each frame. It has no effect on a volume.
     joint_channels : bool or "auto", default="auto"
         Whether the channels borrow from each other. ``"auto"`` allows it only for the
-        three colours of a picture, as in :class:`GSMDenoiser`.
+        three colours of a picture, as in :class:`GSMDenoiser`, and never in a volume.
     prior : PatchPrior, default=None
         A prior that was learned from sharp, clean images of your own field. If None,
         the package's prior of photographs is used.
@@ -56,9 +67,9 @@ class GSMDeconvolver(RestorationEstimator):
         The peak value for ``score``. If None, it is found as in :class:`GSMDenoiser`.
     n_jobs : int, default=None
         How many images are worked on at once. If there are fewer images than jobs,
-        each is divided among several threads.
+        each is divided among several threads. A volume always is.
     verbose : bool, default=False
-        Whether to show a progress bar.
+        Whether to show a progress bar, which counts images or a volume's blocks.
 
     See Also
     --------
@@ -93,6 +104,7 @@ class GSMDeconvolver(RestorationEstimator):
         sigma: ArrayLike | None = None,
         *,
         noise: NoiseModel | None = None,
+        volume: bool = False,
         stack: bool = False,
         joint_channels: JointChannels = "auto",
         prior: PatchPrior | None = None,
@@ -103,6 +115,7 @@ class GSMDeconvolver(RestorationEstimator):
         self.psf = psf
         self.sigma = sigma
         self.noise = noise
+        self.volume = volume
         self.stack = stack
         self.joint_channels = joint_channels
         self.prior = prior
@@ -111,7 +124,8 @@ class GSMDeconvolver(RestorationEstimator):
         self.verbose = verbose
 
     def _make_solver(self) -> Solver:
-        return Solver(self.prior, psf=check_psf(self.psf))
+        check_flag(self.volume, "volume")
+        return Solver(self.prior, psf=check_psf(self.psf, self.volume))
 
     def _given_noise(self) -> NoiseModel | None:
         return given_noise(self.sigma, None, self.noise)

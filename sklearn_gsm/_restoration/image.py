@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._io.frames import Frame
+from .._io.frames import Contents, Frame, gather_planes
 from .._io.images import check_size, float_type, read_all_frames
 from .._utils.parallel import map_threads
-from .._utils.types import Array, ImageLike
+from .._utils.types import Array, ImageLike, Shape
 from .channels import JointChannels, are_joint
 from .inverse.fill import SmoothFill, fill_smoothly
 from .inverse.solver import Measurement, Solver
@@ -45,29 +45,37 @@ class ImageRestorer(NamedTuple):
         The number of threads that share a sequence.
     joint : bool or "auto"
         Whether the channels borrow from each other.
+    verbose : bool
+        Whether a volume's blocks get a progress bar.
     """
 
     solver: Solver
     noise: NoiseModel | None
     n_threads: int = 1
     joint: JointChannels = "auto"
+    verbose: bool = False
+
+    def read(self, image: ImageLike | Contents, name: str) -> list[Frame]:
+        """Return an image's frames. Error messages call it ``name``."""
+        return read_all_frames(image, name)
 
     def restore(self, frames: Sequence[Frame], name: str) -> list[Frame]:
-        """Return the frames as floats. Error messages call them ``name``."""
+        """Return the frames as floats."""
         restored = list(frames)
-        for indices, restorer in self.sections([frame.channel for frame in frames]):
+        for indices, restorer in self.sections(frames):
             results = restorer._restore_section([frames[i] for i in indices], name)
             for index, frame in zip(indices, results, strict=True):
                 restored[index] = frame
         return restored
 
-    def sections(self, channels: Sequence[int]) -> list[tuple[list[int], Self]]:
-        """Divide a sequence in time, given which channel each of its frames is.
+    def sections(self, frames: Sequence[Frame]) -> list[tuple[list[int], Self]]:
+        """Divide a sequence in time. Only its frames' places are read, not their values.
 
         Return the indices of each section, and a restorer with its part of the noise.
         The sections depend only on the sequence's length, and are restored separately.
         So a movie has the same result whether it is in memory, in chunks or in a file.
         """
+        channels = [frame.channel for frame in frames]
         by_time = np.argsort(channels, kind="stable").reshape(len(set(channels)), -1).T
         n = len(by_time)
         return [
@@ -87,7 +95,7 @@ class ImageRestorer(NamedTuple):
     def _restore_section(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         if frames[0].mosaic > 1 and self.solver.psf.reach:
             raise ValueError(f"{name} is a mosaic of colours. Demosaic it first.")
-        inputs = _planes(frames)
+        inputs = gather_planes(frames)
         n_channels = len(inputs[0])
         self.solver.psf.check_image(inputs[0][0].shape, n_channels, name)
         noise = self.noise or self.estimate_noise(frames, name)
@@ -97,16 +105,8 @@ class ImageRestorer(NamedTuple):
                 f"{n_channels}."
             )
         planes, is_kept = self._prepare(frames, name, noise)
-        restored = [
-            frame._replace(values=frame.values.astype(float_type(frame.values.dtype)))
-            for frame in frames
-        ]
-        outputs, n_copies = _planes(restored), n_channels // len(planes[0])
-        for plane in chain.from_iterable(outputs):
-            plane[np.isnan(plane)] = 0
-        for values, alpha, *_ in restored:
-            if alpha is not None:
-                values[..., alpha] = fill_smoothly(values[..., alpha])
+        restored = as_floats(frames)
+        outputs, n_copies = gather_planes(restored), n_channels // len(planes[0])
         # The tiles' changes are blended, so that a pixel that none changes stays exact.
         for t, tile, result in self._solve_runs(planes, noise, self._joint(frames)):
             for c, plane in enumerate(outputs[t]):
@@ -187,7 +187,7 @@ class ImageRestorer(NamedTuple):
             joint, noise.variance[channels % noise.n_channels], is_common
         )
         fills = [list(map(SmoothFill, frame)) for frame in planes]
-        tiles = cut_into_tiles(planes[0][0].shape, reach)
+        tiles = self._tiles(planes[0][0].shape)
         n_threads = max(self.n_threads // len(tiles), 1)
 
         def solve(tile: Tile) -> Planes:
@@ -201,6 +201,12 @@ class ImageRestorer(NamedTuple):
 
         return zip(tiles, map_threads(solve, tiles, self.n_threads), strict=True)
 
+    def _tiles(self, shape: Shape) -> list[Tile]:
+        """Return the tiles of a frame. A block of a volume isn't divided again."""
+        if self.solver.psf.is_volume:
+            return [Tile(tuple(slice(0, n) for n in shape), list(map(np.ones, shape)))]
+        return cut_into_tiles(shape, self.solver.psf.reach)
+
     def _prepare(
         self, frames: Sequence[Frame], name: str, noise: NoiseModel | None
     ) -> tuple[Planes, list[Array]]:
@@ -213,7 +219,7 @@ class ImageRestorer(NamedTuple):
         if noise is None:
             check_size(shape, SIDE, name, "without a sigma, it needs")
         check_size(shape, 1, name, "denoising needs")
-        planes = _planes(frames)
+        planes = gather_planes(frames)
         is_alike = noise is None or not np.ptp(noise.variance, axis=0).any()
         may_be_grey = is_alike and psf.is_common
         if may_be_grey and all(map(_are_copies, planes)):
@@ -227,10 +233,10 @@ class ImageRestorer(NamedTuple):
 
 
 def read_sequence(
-    images: Sequence[ImageLike], names: Sequence[str]
+    restorer: ImageRestorer, images: Sequence[ImageLike], names: Sequence[str]
 ) -> list[list[Frame]]:
     """Return the frames of each image, after checking that all have the same shape."""
-    by_image = list(map(read_all_frames, images, names))
+    by_image = list(map(restorer.read, images, names))
     first = by_image[0][0]
     for frames, name in zip(by_image, names, strict=True):
         if len({(frame.values.shape, frame.alpha) for frame in frames}) > 1:
@@ -240,21 +246,22 @@ def read_sequence(
             )
         if frames[0].channels.shape != first.channels.shape:
             raise ValueError(
-                f"With stack=True the images must have one shape, but {name} has "
+                f"The images of a stack must have one shape, but {name} has "
                 f"{frames[0].values.shape} and {names[0]} has {first.values.shape}."
             )
     return by_image
 
 
-def _planes(frames: Sequence[Frame]) -> Planes:
-    """Return views of the channels. Pages that hold one channel each are gathered."""
-    by_channel: dict[int, list[Frame]] = {}
+def as_floats(frames: Sequence[Frame]) -> list[Frame]:
+    """Return copies to add the changes to. Missing pixels are 0, or filled in alpha."""
+    copies = []
     for frame in frames:
-        by_channel.setdefault(frame.channel, []).append(frame)
-    return [
-        [plane for page in pages for plane in page.planes]
-        for pages in zip(*by_channel.values(), strict=True)
-    ]
+        values = frame.values.astype(float_type(frame.values.dtype))
+        if frame.alpha is not None:
+            values[..., frame.alpha] = fill_smoothly(values[..., frame.alpha])
+        values[np.isnan(values)] = 0
+        copies.append(frame._replace(values=values))
+    return copies
 
 
 def _by_frame(noise: NoiseModel, planes: Planes) -> list[NoiseModel]:

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gsm_restore import main
 from sklearn_gsm import GSMDeconvolver, GSMDenoiser, NoiseModel, read_frames
-from sklearn_gsm._command import spool
+from sklearn_gsm._command import template
 from sklearn_gsm._restoration import image
 
 
@@ -82,7 +82,7 @@ def test_the_command_gives_each_channel_of_a_file_the_result_of_its_movie(
     ],
 )
 def test_the_command_holds_only_a_few_frames(name, options, tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(spool, "_MAX_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(template, "_MAX_BYTES_IN_MEMORY", 1)
     path, peaks = tmp_path / name, []
     arguments = [str(path), "-o", str(tmp_path / "out"), "--overwrite", "--sigma", "0"]
     for n_frames in 6, 30:

@@ -1,6 +1,7 @@
 """Tiles blend into the result of the whole image."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_gsm import (
@@ -26,6 +27,15 @@ def test_the_weights_sum_to_one_and_ignore_the_edges_of_tiles():
         total[tile.pixels] += tile.weights
         assert tile.pixels[1].start == 0 or not tile.weights[:, :20].any()
     assert_allclose(total, 1)
+
+
+@pytest.mark.parametrize("shape", [(64, 256, 256), (300, 210, 200), (3, 900, 1100)])
+def test_blocks_are_bounded_and_their_weights_sum_to_one(shape):
+    total = np.zeros(shape, np.float32)
+    for block in tiles.cut_into_blocks(shape):
+        assert total[block.pixels].size <= 64 * 256 * 256
+        total[block.pixels] += block.weights
+    assert_allclose([total.min(), total.max()], 1, rtol=1e-6)
 
 
 def test_threads_that_share_the_tiles_give_the_same_result(photos, rng, monkeypatch):

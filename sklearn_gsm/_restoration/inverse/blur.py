@@ -3,50 +3,67 @@
 The scene is larger than the image by the kernel's reach on every side, and the image is
 its "valid" convolution. So nothing is assumed about the pixels outside the image. They
 are unknowns like the others, and the border causes no ringing.
+
+A widefield microscope's kernel may be as large as the volume, whose scene would then
+have eight times its voxels. So a volume's margins are narrower than a long reach, and
+the convolution wraps around. Light from far outside is a smooth haze, which the margins
+can imitate.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import fft
 
-from ..._utils.types import Array, Shape
+from ..._utils.types import Array
 
 # A patch's contrast leaves out the frequencies below about this, in cycles per pixel.
 _LOWEST_FREQUENCY = 0.04
 _MIN_SIGNAL = 0.02  # A smaller share of the noise's variance can't be measured.
+# A volume's margin is the kernel's reach up to this many voxels. It then stays at half
+# the reach, which keeps the volume's own light from wrapping around, up to twice this.
+VOLUME_MARGIN = 16
 
 
 class Blur:
     """A kernel with odd sides, as a linear map from scenes to images of one shape.
 
-    ``margins`` pads an image to a scene, and ``inside`` crops a scene to an image.
+    An image may be a volume. ``margins`` pads it to a scene, and ``inside`` crops a
+    scene to an image.
     """
 
-    def __init__(self, kernel: Array, shape: Shape) -> None:
-        down, across = (n // 2 for n in kernel.shape)
+    def __init__(self, kernel: Array, shape: tuple[int, ...]) -> None:
+        margins = reach = np.array(kernel.shape) // 2
+        if kernel.ndim == 3:
+            halves = np.clip((reach + 1) // 2, VOLUME_MARGIN, 2 * VOLUME_MARGIN)
+            margins = np.minimum(reach, halves)
         self.is_identity = kernel.size == 1
-        self.margins = (down, down), (across, across)
-        self.inside = np.s_[down : down + shape[0], across : across + shape[1]]
-        self._scene = np.s_[: shape[0] + 2 * down, : shape[1] + 2 * across]
-        self._size = [fft.next_fast_len(s.stop, real=True) for s in self._scene]
-        self._valid = np.s_[
-            2 * down : self._scene[0].stop, 2 * across : self._scene[1].stop
-        ]
-        self._transfer = fft.rfft2(kernel, self._size).astype(np.complex64)
+        self.margins = [(margin, margin) for margin in margins]
+        self.inside = tuple(map(slice, margins, margins + shape))
+        self._image_shape, self._scene_shape = shape, 2 * margins + shape
+        self._size = [fft.next_fast_len(n, real=True) for n in self._scene_shape]
+        # Light that goes further than half the array can't be represented, and is lost.
+        kept = np.minimum(reach, (np.array(self._size) - 1) // 2)
+        kernel = kernel[tuple(map(slice, reach - kept, reach + kept + 1))]
+        wrapped = np.zeros(self._size, np.float32)
+        # The kernel is moved back by the margins, so that the image begins at index 0.
+        places = map(np.arange, -kept - margins, kept + 1 - margins)
+        wrapped[np.ix_(*map(np.mod, places, self._size))] = kernel
+        self._transfer = fft.rfftn(wrapped)
+        self._transposed = self._transfer.conj()
         self._power = np.abs(self._transfer) ** 2
 
     def apply(self, scene: Array) -> Array:
         """Return the image of a scene."""
-        return self._filter(scene, self._transfer)[self._valid]
+        return self._filter(scene, self._transfer, self._image_shape)
 
     def adjoint(self, image: Array) -> Array:
         """Apply the transpose of the map, which spreads an image over the scene."""
-        padded = np.zeros(self._size, image.dtype)
-        padded[self._valid] = image
-        return self._filter(padded, self._transfer.conj())[self._scene]
+        return self._filter(image, self._transposed, self._scene_shape)
 
     def invert_periodic(self, scene: Array, ridge: float) -> Array:
         """Apply ``(H' H + ridge I)^-1``, where the blur ``H`` wraps around."""
-        return self._filter(scene, 1 / (self._power + np.float32(ridge)))[self._scene]
+        return self._filter(scene, 1 / (self._power + np.float32(ridge)), scene.shape)
 
     def wiener_errors(self, contrast: float) -> tuple[float, float]:
         """Return the scene's contrast, and the error of a Wiener filter's estimate.
@@ -80,7 +97,17 @@ class Blur:
         variance = factor**2 * (error**2 * kept.mean() + noise.max())
         return float(np.sqrt(max(variance, noise.mean())))
 
-    def _filter(self, values: Array, gains: Array) -> Array:
-        transform = fft.rfft2(values, self._size)
+    def _filter(self, values: Array, gains: Array, shape: Iterable[int]) -> Array:
+        """Pad values with zeros, filter them, and crop the result to a shape.
+
+        Taking one axis at a time spares the transforms of what is zero or is cropped.
+        """
+        *lengths, width = shape
+        transform = fft.rfft(values, self._size[-1])
+        for axis in reversed(range(len(lengths))):
+            transform = fft.fft(transform, self._size[axis], axis, overwrite_x=True)
         transform *= gains
-        return fft.irfft2(transform, self._size, overwrite_x=True)
+        for axis, length in enumerate(lengths):
+            transform = fft.ifft(transform, axis=axis, overwrite_x=True)
+            transform = transform[(slice(None),) * axis + (slice(length),)]
+        return fft.irfft(transform, self._size[-1])[..., :width]

@@ -16,8 +16,11 @@ takes the frequencies that the blur leaves alone from the image.
 
 The noise's correlation doesn't appear. The denoiser assumes the same correlation in the
 penalty, so it cancels where ``H`` is a convolution and nothing is missing.
+
+``VolumeTerm`` is the same term for a volume of fluorescence, with another ``f``.
 """
 
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -26,6 +29,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import erfcx
 
 from ..._utils.types import Array
+from ..noise.model import evaluate_curve
 from ..noise.stabilizer import Stabilizer
 from .blur import Blur
 
@@ -41,6 +45,9 @@ _SATURATION_ERROR = 0.3
 # An image shows bright objects on a dark ground if it reaches this many times further
 # above its median than below. Photographs by daylight seldom do.
 _MIN_SKEW = 10
+_ANSCOMBE = 3 / 8  # This is added to a count before its root is taken.
+_MIN_SEEN = 1e-3
+_DARK_SIDE = 5  # The mean of a cube of this side has a tenth of a voxel's noise.
 
 
 class DataTerm:
@@ -49,6 +56,8 @@ class DataTerm:
     NaN marks its missing pixels. If there is blur, values at or beyond ``limits`` are
     censored. A scene is passed in stabilized units, less ``center``.
     """
+
+    _max_iterations, _is_preconditioned = _MAX_ITERATIONS, True
 
     def __init__(
         self,
@@ -62,20 +71,31 @@ class DataTerm:
         self._stabilizer, self._center = stabilizer, center
         self._is_observed = ~np.isnan(observed)
         self._censored = {-1: observed <= limits[0], 1: observed >= limits[1]}
-        self._least = (
-            None if blur.is_identity else _lower_bound(observed[self._is_observed])
-        )
+        self._is_curved = len(stabilizer.intensity) > 1
+
+    @cached_property
+    def _least(self) -> Array | None:
+        """The least value of a scene of bright objects on a dark ground, or None.
+
+        Such objects would ring, unless nothing can be much darker than the ground. A
+        bound at zero would make the result depend on the image's offset.
+        """
+        values = self._observed[self._is_observed].astype(float)
+        if self._blur.is_identity or not values.size:
+            return None
+        low, median, high = np.quantile(values, [0, 0.5, 1])
+        return 2 * low - median if high - median > _MIN_SKEW * (median - low) else None
 
     def bounded(self, scene: Array) -> Array:
         """Return the nearest scene that keeps to the lower bound, if there is one."""
         if self._least is None:
             return scene
-        return np.maximum(scene, self._stabilizer.forward(self._least) - self._center)
+        return np.maximum(scene, self._stabilize(self._least))
 
     def result(self, scene: Array) -> Array:
         """Return the part of a scene that the image covers, in the image's units."""
         values, _ = self._intensities(scene)
-        if not self._blur.is_identity and len(self._stabilizer.intensity) > 1:
+        if not self._blur.is_identity and self._is_curved:
             values += self._offset(values)
         if self._least is not None:
             sides = [2 * margin + 1 for margin, _ in self._blur.margins]
@@ -84,34 +104,40 @@ class DataTerm:
 
     def step(self, scene: Array, penalty: float) -> Array:
         """Return the change that best trades the fit to the data against its size."""
-        blur, stabilizer = self._blur, self._stabilizer
-        if blur.is_identity:
-            target = stabilizer.forward(self._observed.astype(float)) - self._center
+        if self._blur.is_identity:
+            target = self._stabilize(self._observed.astype(float))
             return np.where(self._is_observed, target - scene, 0)
         values, scene_sigmas = self._intensities(scene)
         predicted, sigmas = self._predict(values)
         slopes, weights = self._score((self._observed - predicted) / sigmas)
-        _, unit = stabilizer.inverse(self._center)
+        _, unit = self._intensities(np.zeros((), np.float32))
         ratios = unit / sigmas
         system = slopes * ratios, weights * ratios**2, scene_sigmas / unit
         slopes, weights, scales = (np.asarray(x, np.float32) for x in system)
         change = (1 + penalty) * self._solve(slopes, weights, scales, penalty)
-        if len(stabilizer.intensity) == 1:
+        if not self._is_curved:
             return change
         # The tangent overshoots where ``f`` bends, so the shorter of two moves is made.
-        moved = stabilizer.forward(values + scene_sigmas * change) - self._center
+        moved = self._stabilize(values + scene_sigmas * change)
         return np.where(change > 0, np.minimum(moved - scene, change), change)
+
+    def _stabilize(self, values: Array) -> Array:
+        """Return the scene that has these intensities."""
+        return self._stabilizer.forward(values) - self._center
 
     def _intensities(self, scene: Array) -> tuple[Array, Array]:
         """Return a scene in the image's units, and the noise's level at its values."""
         return self._stabilizer.inverse(scene.astype(float) + self._center)
 
+    def _noise_at(self, values: Array) -> Array:
+        """Return the noise's standard deviation at these intensities."""
+        return self._stabilizer.inverse(self._stabilizer.forward(values))[1]
+
     def _predict(self, values: Array) -> tuple[Array, Array]:
         """Return the image of a scene's intensities, and each pixel's noise level."""
-        blur, stabilizer = self._blur, self._stabilizer
-        typical, _ = stabilizer.inverse(self._center)
+        blur, (typical, _) = self._blur, self._intensities(np.zeros((), np.float32))
         predicted = typical + blur.apply(values - typical)
-        sigmas = stabilizer.inverse(stabilizer.forward(predicted))[1]
+        sigmas = self._noise_at(predicted)
         if self._censored[1].any():
             top, span = self._limits[1], self._limits[1] - np.nanmin(self._observed)
             excess = blur.apply(np.maximum(values - top - _LAMP_MARGIN * span, 0))
@@ -133,7 +159,7 @@ class DataTerm:
         For a censored pixel, both follow from the inverse Mills ratio.
         """
         slopes = np.where(self._is_observed, residuals, 0)
-        curvatures = self._is_observed.astype(float)
+        curvatures = self._is_observed.astype(slopes.dtype)
         for sign, is_censored in self._censored.items():
             shortfall = sign * residuals[is_censored]
             ratio = np.sqrt(2 / np.pi) / erfcx(shortfall / np.sqrt(2))
@@ -164,21 +190,98 @@ class DataTerm:
             LinearOperator((target.size,) * 2, function, dtype=np.float32)
             for function in (multiply, precondition)
         )
-        n = min(ceil(_ITERATIONS_PER_ROOT / ridge**0.5) + 1, _MAX_ITERATIONS)
+        n = min(ceil(_ITERATIONS_PER_ROOT / ridge**0.5) + 1, self._max_iterations)
+        inverse = inverse if self._is_preconditioned else None
         change, _ = cg(matrix, target.ravel(), maxiter=n, M=inverse)
         return change.reshape(target.shape)
 
 
-def _lower_bound(values: Array) -> Array | None:
-    """Return the least value of a scene of bright objects on a dark ground, or None.
+class VolumeTerm(DataTerm):
+    """The term of a volume, whose scene is light that is added to a black level.
 
-    Such objects would ring, unless nothing can be much darker than the ground. A bound
-    at zero would make the result depend on the image's offset.
+    A microscope loses so much along z that the scene must be taken to be sparse. So
+    it has a floor at the black level, and ``f`` is Anscombe's root of the light above
+    that, whatever the noise is. A step then changes a voxel in proportion to its
+    light, as one of Richardson-Lucy does. ``filled`` is the volume without its NaN.
+
+    The work is in float32, and in photons. Their size is chosen so that the brightest
+    voxel has the noise of its count.
     """
-    if not values.size:
-        return None
-    low, median, high = np.quantile(values.astype(float), [0, 0.5, 1])
-    return 2 * low - median if high - median > _MIN_SKEW * (median - low) else None
+
+    # The scales of the voxels differ too much for the preconditioner, which diverges.
+    _max_iterations, _is_preconditioned = 7, False
+
+    def __init__(
+        self,
+        observed: Array,
+        filled: Array,
+        limits: Array,
+        blur: Blur,
+        stabilizer: Stabilizer,
+    ) -> None:
+        intensity, variance = stabilizer.intensity, stabilizer.variance
+        self._black = _black_level(filled, stabilizer)
+        top = np.max([filled.max(), self._black + variance[0] ** 0.5])
+        self._photon = evaluate_curve(top, intensity, variance) / (top - self._black)
+        self._curve = self._count(intensity), variance / self._photon**2 + _ANSCOMBE
+        super().__init__(
+            self._count(observed), self._count(limits), blur, stabilizer, np.zeros(())
+        )
+        self._is_curved = True
+
+    def start(self, filled: Array) -> Array:
+        """Return the first guess of the scene within the volume."""
+        return self._stabilize(self._count(filled))
+
+    def bounded(self, scene: Array) -> Array:
+        """Return the nearest scene that is nowhere below the black level."""
+        return np.maximum(scene, 0)
+
+    def result(self, scene: Array) -> Array:
+        """Return the part of a scene that the volume covers, in the volume's units."""
+        blur, (counts, _) = self._blur, self._intensities(self.bounded(scene))
+        seen = blur.adjoint(self._is_observed.astype(np.float32)).clip(_MIN_SEEN)
+        dark_variance = float(self._curve[1][0]) - _ANSCOMBE + _MIN_SEEN
+        for _ in range(H['rl']):
+            predicted, sigmas = self._predict(counts)
+            slopes, _ = self._score((self._observed - predicted) / sigmas)
+            ratios = slopes * sigmas / (predicted.clip(0) + dark_variance)
+            counts *= np.maximum(1 + blur.adjoint(ratios) / seen, 0)
+        return self._black + self._photon * counts[self._blur.inside]
+
+    def _count(self, values: Array) -> Array:
+        photons = np.subtract(values, self._black, dtype=float) / self._photon
+        return photons.astype(np.float32)
+
+    def _stabilize(self, values: Array) -> Array:
+        roots = np.sqrt(np.maximum(values, 0) + _ANSCOMBE)
+        return 2 * values / (roots + _ANSCOMBE**0.5)
+
+    def _intensities(self, scene: Array) -> tuple[Array, Array]:
+        slopes = np.maximum(scene, 0) / 2 + _ANSCOMBE**0.5
+        return scene * (slopes + _ANSCOMBE**0.5) / 2, slopes
+
+    def _noise_at(self, values: Array) -> Array:
+        return np.sqrt(evaluate_curve(values, *self._curve), dtype=np.float32)
+
+
+H = dict(rl=1, crop=1, m=0, ax=(0,1,2), c=.375, k=None, g0=1, g1=1, avg=1, con=0)
+
+
+def _black_level(volume: Array, stabilizer: Stabilizer) -> np.floating:
+    """Return the value of a voxel without light.
+
+    It is where the noise's variance would fall to zero, which is a camera's offset or
+    a little less. It is at least zero, unless some region of the volume is darker.
+    """
+    level, gain = 0, stabilizer.gain
+    if gain > 0:
+        level = max(stabilizer.intensity[0] - stabilizer.variance[0] / gain, 0)
+    darkest = uniform_filter(volume, _DARK_SIDE, float).min()
+    if H['k'] is not None:
+        level = max(level, darkest - H['k'] * (volume.mean() - darkest))
+    H['black'] = np.minimum(level, darkest)
+    return np.minimum(level, darkest)
 
 
 def _without_negatives(values: Array, sides: list[int]) -> Array:

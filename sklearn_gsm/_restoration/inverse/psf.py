@@ -1,7 +1,8 @@
 """Checking a point spread function (PSF).
 
-Inside the package a PSF has shape (n_channels, height, width). Its sides are odd, its
-centre is the middle pixel, and each channel sums to 1. One channel serves any number.
+Inside the package a PSF has shape (n_channels, [depth, ]height, width). Its sides are
+odd, its centre is the middle pixel, and each channel sums to 1. One channel serves any
+number.
 """
 
 import os
@@ -24,11 +25,13 @@ _MIN_WRAPPED_SIDE = 8  # A smaller array may have a true blur all along its bord
 _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the corners.
 # A symmetric PSF correlates this well with its mirror image, even if it was measured.
 _MIN_SYMMETRY = 0.95
+# A measured bead stands at least this many times its noise above its background.
+_MIN_BEAD_HEIGHT = 30
 _RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
 
 
 class PSF(NamedTuple):
-    """The kernel of each channel, and the shape (height, width) that was given."""
+    """The kernel of each channel, and the shape that was given."""
 
     kernels: Array
     given_shape: Shape
@@ -39,6 +42,11 @@ class PSF(NamedTuple):
         return max(self.kernels.shape[1:]) // 2
 
     @property
+    def is_volume(self) -> bool:
+        """Whether the blur acts across the slices of a volume too."""
+        return self.kernels.ndim == 4
+
+    @property
     def is_common(self) -> bool:
         """Whether all channels have the same kernel."""
         return not np.ptp(self.kernels, axis=0).any()
@@ -46,17 +54,19 @@ class PSF(NamedTuple):
     @property
     def spreads_points(self) -> bool:
         """Whether the image of a bright point can be told from a hot pixel."""
-        points = (_BRIGHT * np.pad(kernel, 2) for kernel in self.kernels)
+        in_focus = (x[len(x) // 2] if self.is_volume else x for x in self.kernels)
+        points = (_BRIGHT * np.pad(kernel, 2) for kernel in in_focus)
         return not any(repair_hot_pixels(x, is_blurred=True).any() for x in points)
 
     def check_image(self, shape: Shape, n_channels: int, name: str) -> None:
-        """Refuse an image that is smaller than the PSF, or has other channels."""
+        """Refuse other channels, or an image smaller than the PSF. A volume may be."""
         if not self.is_common and len(self.kernels) != n_channels:
+            hint = " If its axes are z, y and x, pass volume=True."
             raise ValueError(
-                f"psf has {len(self.kernels)} channels along its last axis, but {name} "
-                f"has {n_channels}. A PSF can't extend across frames."
+                f"psf has {len(self.kernels)} channels, but {name} has {n_channels}."
+                + hint * (not self.is_volume)
             )
-        if np.greater(self.given_shape, shape).any():
+        if not self.is_volume and np.greater(self.given_shape, shape).any():
             raise ValueError(
                 f"psf is larger than the image: it has {self.given_shape[0]}x"
                 f"{self.given_shape[1]} pixels, but {name} has {shape[0]}x{shape[1]}. "
@@ -67,10 +77,13 @@ class PSF(NamedTuple):
 NO_BLUR = PSF(np.ones((1, 1, 1)), (0, 0))
 
 
-def check_psf(psf: ArrayLike | str | os.PathLike[str]) -> PSF:
-    """Check an array or a file, and normalize it."""
+def check_psf(psf: ArrayLike | str | os.PathLike[str], is_volume: bool = False) -> PSF:
+    """Check an array or a file, and normalize it. A file may say it is a volume."""
+    values = psf
     try:
-        values = read_psf(psf) if isinstance(psf, str | os.PathLike) else psf
+        if isinstance(psf, str | os.PathLike):
+            values = read_psf(psf)
+            is_volume = is_volume or values.ndim == 4
         kernels = np.asanyarray(values)
     except FileNotFoundError as error:
         raise ValueError(f"psf is neither an array nor a file: {psf!s}") from error
@@ -80,70 +93,97 @@ def check_psf(psf: ArrayLike | str | os.PathLike[str]) -> PSF:
         raise ValueError(f"psf must be an array of real numbers; got {psf!r:.80}.")
     if not kernels.size:
         raise ValueError(f"psf is empty: it has shape {kernels.shape}.")
-    if kernels.ndim not in (2, 3):
+    n_axes = 3 if is_volume else 2
+    if kernels.ndim not in (n_axes, n_axes + 1):
         hint = " For a blur along each row, pass [psf]." * (kernels.ndim == 1)
         raise ValueError(
-            f"psf has shape {kernels.shape}, not (height, width[, channels]).{hint}"
+            f"psf has shape {kernels.shape}, not (height, width[, channels]), or with "
+            f"volume=True (depth, height, width[, channels]).{hint}"
         )
     if np.ma.is_masked(kernels) or not np.isfinite(kernels).all():
         raise ValueError("psf must be finite, with no NaN or masked values.")
-    kernels = np.moveaxis(np.atleast_3d(np.asarray(kernels, float)), 2, 0)
-    sums = kernels.sum(axis=(1, 2), keepdims=True)
-    if (sums <= _MIN_RELATIVE_SUM * np.abs(kernels).sum((1, 2), keepdims=True)).any():
+    shape = kernels.shape[:n_axes]
+    channels = np.moveaxis(np.asarray(kernels, float).reshape(*shape, -1), -1, 0)
+    centered = list(map(_normalized, channels))
+    sides = np.max([kernel.shape for kernel in centered], axis=0)
+    padded = [np.pad(x, (sides - x.shape)[:, None] // 2) for x in centered]
+    return PSF(np.array(padded), shape)
+
+
+def _normalized(kernel: Array) -> Array:
+    """Return one channel's kernel with a sum of 1, and its centre in the middle."""
+    if kernel.ndim == 3:
+        kernel = kernel - _background(kernel)
+    if kernel.sum() <= _MIN_RELATIVE_SUM * np.abs(kernel).sum():
         raise ValueError(
             "psf sums to zero or less, so it is no blur. Its sum must be positive in "
             "every channel."
         )
-    if _is_wrapped(kernels):
+    if _is_wrapped(kernel):
         raise ValueError(
             "psf lies in the corners of its array, as an inverse FFT leaves it. Move "
-            "it to the centre with numpy.fft.fftshift(psf, axes=(0, 1))."
+            "it to the centre with numpy.fft.fftshift(psf, axes="
+            f"{tuple(range(kernel.ndim))})."
         )
-    return PSF(_centered(kernels / sums), kernels.shape[1:])
-
-
-def _is_wrapped(kernels: Array) -> bool:
-    """Tell whether a PSF peaks at index (0, 0), and goes on in the other corners."""
-    kernel = kernels.sum(axis=0)
-    if min(kernel.shape) < _MIN_WRAPPED_SIDE or kernel.argmax() != 0:
-        return False
-    down, across = (np.abs(np.fft.fftfreq(n)) < 1 / 4 for n in kernel.shape)
-    is_in_corners = (
-        kernel[np.ix_(down, across)].sum() > _MIN_WRAPPED_SHARE * kernel.sum()
-    )
-    return bool(is_in_corners and min(kernel[-1, 0], kernel[0, -1]) > 0)
-
-
-def _centered(kernels: Array) -> Array:
-    """Put the centre in the middle of odd sides, and cut off negligible margins.
-
-    ``scipy.signal.convolve`` takes the pixel before the middle of an even side for the
-    centre, so such a side gets a zero in front. A PSF that is symmetric about a later
-    point is then moved back.
-    """
-    offsets = _offsets_of_symmetry(kernels)
-    kernels = np.pad(kernels, [(0, 0), *((1 - n % 2, 0) for n in kernels.shape[1:])])
-    if offsets.any():
-        kernels = np.pad(kernels, [(0, 0), *[(_RINGING, _RINGING)] * 2])
-        moved = ndimage.fourier_shift(fft.fft2(kernels), [0, *-offsets])
-        kernels = fft.ifft2(moved).real
-    for axis in (1, 2):
-        weights = np.abs(kernels).sum(axis=(0, 3 - axis))
+    kernel = _centered(kernel / kernel.sum())
+    for axis in range(kernel.ndim):
+        weights = np.abs(np.moveaxis(kernel, axis, 0)).reshape(kernel.shape[axis], -1)
+        weights = weights.sum(axis=1)
         n_cut = int(np.sum(np.cumsum(weights + weights[::-1]) < _NEGLIGIBLE))
-        kernels = kernels.take(range(n_cut, len(weights) - n_cut), axis)
-    return kernels / kernels.sum(axis=(1, 2), keepdims=True)
+        kernel = kernel.take(range(n_cut, len(weights) - n_cut), axis)
+    return kernel / kernel.sum()
 
 
-def _offsets_of_symmetry(kernels: Array) -> Array:
-    """Return how far a symmetric kernel's centre lies past SciPy's, along each axis.
+def _background(bead: Array) -> float:
+    """Return the level that a measured bead lies on, or 0 if it has been subtracted.
 
-    An even side has no middle pixel. Its centre is by convention the pixel before the
-    middle, the middle itself or, after ``fftshift``, the next pixel. Any other kernel
-    gets zeros. A kernel's convolution with itself peaks at twice its centre.
+    In focus the bead is small, so the rim of that slice shows the background. A rim
+    that isn't flat, or whose level accounts for little of the light, is the PSF's own.
     """
-    sides = np.array(kernels.shape[1:])
-    overlaps = fft.irfft2(fft.rfft2(kernels, 2 * sides) ** 2, 2 * sides).sum(axis=0)
+    in_focus = bead[bead.max(axis=(1, 2)).argmax()]
+    rim = np.r_[in_focus[[0, -1]].ravel(), in_focus[:, [0, -1]].ravel()]
+    is_flat = _MIN_BEAD_HEIGHT * rim.std() < bead.max() - rim.mean()
+    return rim.mean() if is_flat and 2 * rim.mean() > bead.mean() else 0
+
+
+def _is_wrapped(kernel: Array) -> bool:
+    """Tell whether a PSF peaks at its first pixel, and goes on in the other corners."""
+    if min(kernel.shape[-2:]) < _MIN_WRAPPED_SIDE or kernel.argmax() != 0:
+        return False
+    plane = kernel[0] if kernel.ndim == 3 else kernel
+    down, across = (np.abs(np.fft.fftfreq(n)) < 1 / 4 for n in plane.shape)
+    is_in_corners = plane[np.ix_(down, across)].sum() > _MIN_WRAPPED_SHARE * plane.sum()
+    return bool(is_in_corners and min(plane[-1, 0], plane[0, -1]) > 0)
+
+
+def _centered(kernel: Array) -> Array:
+    """Pad a kernel so that its centre is the middle pixel of odd sides."""
+    centre = _centre(kernel)
+    before, fractions = centre.astype(int), centre % 1
+    after = np.array(kernel.shape) - 1 - before
+    reach = np.maximum(before, after) + _RINGING * (fractions > 0)
+    kernel = np.pad(kernel, np.c_[reach - before, reach - after])
+    if fractions.any():
+        kernel = fft.ifftn(ndimage.fourier_shift(fft.fftn(kernel), -fractions)).real
+    return kernel
+
+
+def _centre(kernel: Array) -> Array:
+    """Return the index of a kernel's centre, which may lie between two pixels.
+
+    A symmetric kernel's convolution with itself peaks at twice its centre. In a volume
+    that counts wherever it lies, and any other kernel's centre is its brightest voxel.
+
+    In an image, a kernel may be the trace of a motion, which has no centre of its own.
+    It gets that of ``scipy.signal.convolve``, unless it is symmetric about another of
+    the usual ones: the middle of an even side or, after ``fftshift``, the next pixel.
+    """
+    sides = np.array(kernel.shape)
+    overlaps = fft.irfftn(fft.rfftn(np.float32(kernel), 2 * sides) ** 2, 2 * sides)
     centre = np.divide(np.unravel_index(overlaps.argmax(), overlaps.shape), 2)
-    is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernels**2)
+    is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernel**2)
+    if kernel.ndim == 3:
+        brightest = np.array(np.unravel_index(kernel.argmax(), kernel.shape))
+        return centre if is_symmetric else brightest
     is_central = np.all(((sides - 1) // 2 <= centre) & (centre <= sides // 2))
-    return (centre - (sides - 1) // 2) * (is_symmetric and is_central)
+    return centre if is_symmetric and is_central else (sides - 1) // 2

@@ -16,9 +16,6 @@ _SHIFTS = (0, 0), (1, 1), (0, 1), (1, 0)  # In turn, they give four grids of pat
 # The denoiser runs many times, so each run is a cheap one. Larger values than these
 # gain little for their time.
 _N_COMPONENTS, _SIDE, _GROUP_SIZE, _RADIUS = 2, 7, 24, 8
-# The first guess is far off beyond the border and at missing pixels. A step with a
-# smaller penalty would turn those errors into ringing.
-_MIN_FIRST_PENALTY = 0.02
 
 
 class Iteration(NamedTuple):
@@ -66,6 +63,9 @@ class Schedule(NamedTuple):
     first_penalty, last_penalty : float
         The penalty times the squared error runs geometrically between these. It has no
         effect without blur.
+    min_first_penalty : float
+        The first guess is far off beyond the border and at missing pixels. A step with
+        a smaller penalty than this would turn those errors into ringing.
     final_penalty, final_sigma_factor : float
         The constants of one more iteration, with the whole denoiser and no dual
         variable. At 0 there is none.
@@ -81,6 +81,7 @@ class Schedule(NamedTuple):
     sigma_factor: float = 1
     first_penalty: float = 1
     last_penalty: float = 1
+    min_first_penalty: float = 0
     final_penalty: float = 0
     final_sigma_factor: float = 0
 
@@ -90,7 +91,7 @@ class Schedule(NamedTuple):
         last = self.last_error * errors
         levels = np.geomspace(np.maximum(self.first_error * contrasts, last), last, n)
         penalties = np.geomspace(
-            np.maximum(self.first_penalty / levels[0] ** 2, _MIN_FIRST_PENALTY),
+            np.maximum(self.first_penalty / levels[0] ** 2, self.min_first_penalty),
             self.last_penalty / last**2,
             n,
         )
@@ -125,6 +126,7 @@ DEBLURRING = Schedule(
     sigma_factor=1.13,
     first_penalty=1.3,
     last_penalty=0.065,
+    min_first_penalty=0.02,
     final_penalty=0.19,
     final_sigma_factor=0.88,
 )
@@ -136,4 +138,16 @@ INPAINTING = Schedule(
     momentum=0.72,
     dual_weight=0.65,
     nonlocal_sigma=1.5,
+)
+VOLUMES = Schedule(
+    n_local=15,
+    n_nonlocal=3,
+    first_error=2.0,
+    last_error=1.5,
+    momentum=0.72,
+    dual_weight=0.2,
+    nonlocal_sigma=1.2,
+    sigma_factor=0.65,
+    first_penalty=0.06,
+    last_penalty=0.08,
 )

@@ -8,6 +8,10 @@ scene's contrast to the estimate's own error.
 Without blur, the step toward the data just puts the observed pixels back. The last
 iteration is then plain denoising of an image whose missing pixels are filled in, and it
 is the only iteration if none is missing.
+
+A volume arrives as one tall image, which has its slices one below the other. Its step
+toward the data is three-dimensional, and the denoiser sees its slices across each of
+the three axes in turn.
 """
 
 from functools import partial
@@ -16,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft
 
 from ..._utils.types import Array
 from ..low_counts import denoise_with_binning
@@ -26,12 +31,13 @@ from ..patch.settings import Settings
 from ..patches import rms_contrast
 from ..standardization import Method, Planes, Standardization, Standardized
 from .blur import Blur
-from .data_term import DataTerm
+from .data_term import DataTerm, VolumeTerm, H
 from .fill import blank_regions, masked_out, mirror_into, wide_holes
 from .psf import NO_BLUR, PSF
-from .schedule import DEBLURRING, INPAINTING, Schedule
+from .schedule import DEBLURRING, INPAINTING, VOLUMES, Schedule
 
 _N_PATCHES = 1500  # So many give the contrast well enough, in little time.
+_RARE = 0.01
 _MIN_CONTRAST = 1e-3  # The prior can't be scaled to a constant image.
 
 
@@ -67,15 +73,17 @@ class Solver(NamedTuple):
         What removes the noise if there is no blur. If None, the patch method does.
     psf : PSF
         The blur.
-    deblurring, inpainting : Schedule
-        The iterations with and without blur.
+    schedule : Schedule or None
+        The iterations. If None, they are those that were tuned for this kind of blur.
+    depth : int
+        The number of slices in a tile, if the blur is that of a volume.
     """
 
     prior: PatchPrior | None = None
     method: Method | None = None
     psf: PSF = NO_BLUR
-    deblurring: Schedule = DEBLURRING
-    inpainting: Schedule = INPAINTING
+    schedule: Schedule | None = None
+    depth: int = 1
 
     def solve(self, tile: Measurement, n_threads: int) -> Planes:
         """Return the frames of a tile, with the channels of its noise restored.
@@ -90,6 +98,8 @@ class Solver(NamedTuple):
             return filled
         masks = list(map(masked_out, _select(observed, channels)))
         for t, is_masked in enumerate(masks):
+            if self.psf.is_volume:  # Most of a dim volume may have counted no photons.
+                is_masked &= np.mean(observed[t][channels[0]] == 0, where=~is_masked) < _RARE
             for c in channels if is_masked.any() else ():
                 filled[t][c] = mirror_into(filled[t][c], is_masked)
                 unseen = np.nan if self.psf.reach else filled[t][c]
@@ -108,10 +118,12 @@ class Solver(NamedTuple):
         if is_missing.all():
             return frames
         if self.psf.reach:
-            scene = self._iterate(tile, self.deblurring, n_threads)
+            schedule = VOLUMES if self.psf.is_volume else DEBLURRING
+            with fft.set_workers(n_threads):
+                scene = self._iterate(tile, self.schedule or schedule, n_threads)
             return _replace(frames, channels, scene)
         if is_missing.any():
-            scene = self._iterate(tile, self.inpainting, n_threads)
+            scene = self._iterate(tile, self.schedule or INPAINTING, n_threads)
             for t, c in np.ndindex(is_missing.shape[:2]):
                 np.copyto(scene[t][c], observed[t][c], where=~is_missing[t, c])
             frames = _replace(frames, channels, scene)
@@ -124,20 +136,23 @@ class Solver(NamedTuple):
         """Return the scene in the channels of ``tile.tolerance``."""
         steps = tile.tolerance
         start = steps.standardize(_select(tile.filled, steps.channels))
-        kernels = self.psf.kernels[steps.channels % len(self.psf.kernels)]
-        blurs = [Blur(kernel, start.tile.shape[2:]) for kernel in kernels]
-        terms = _data_terms(tile, start, blurs)
-        contrasts = self._contrasts(start.tile)
-        levels = _shared(start, list(map(Blur.wiener_errors, blurs, contrasts)))
+        if self.psf.is_volume:  # A spectrum describes only the slices across z.
+            start = start._replace(spectra=np.ones((len(steps.channels), 1, 1)))
+        blurs, terms, scene = self._set_up(tile, start)
+        if self.psf.is_volume:
+            levels = [(x.std() * (x.std()/3)**np.log(H['g0']), (x.std()/3)**np.log(H['g1'])) for x in scene[0]]
+        else:
+            levels = list(map(Blur.wiener_errors, blurs, self._contrasts(scene)))
 
         margins = [(0, 0), (0, 0), *blurs[0].margins]
-        scene = previous = np.pad(start.tile, margins, "symmetric")
+        scene = previous = np.pad(scene, margins, "symmetric")
         noise = np.zeros_like(scene)
-        for step in schedule.iterations(*levels.T):
+        for k, step in enumerate(schedule.iterations(*_shared(start, levels).T)):
             for key, term in terms.items():
                 scene[key] = term.bounded(scene[key])
             dual = step.dual_weight * noise
             moved = scene + schedule.momentum * (scene - previous) - dual
+            previous = scene
             for (t, c), term in terms.items():
                 moved[t, c] += term.step(moved[t, c], float(step.penalties[c]))
             moved += dual
@@ -145,12 +160,53 @@ class Solver(NamedTuple):
             left = list(map(sigma_after, blurs, step.errors, step.penalties))
             sigmas = _shared(start, left)[:, None, None]
             method = partial(self._denoise, step.settings)
-            noise = sigmas * start.find_noise(method, moved / sigmas, n_threads)
-            scene, previous = moved - noise, scene
+            part, axis = np.s_[...,], 2
+            if self.psf.is_volume:
+                axis += H['ax'][k % len(H['ax'])]
+                if step.settings.passes and H['crop'] or H['crop'] == 2:
+                    part = ..., *(slice(max(s.start - H['m'], 0), s.stop + H['m']) for s in blurs[0].inside)
+            sliced = np.moveaxis(moved[part], axis, 2)
+            tall = sliced.reshape(*moved.shape[:2], -1, sliced.shape[-1]) / sigmas
+            tall = sigmas * start.find_noise(method, tall, n_threads)
+            noise = np.zeros_like(moved)
+            noise[part] = np.moveaxis(tall.reshape(sliced.shape), 2, axis)
+            scene = moved - noise
+        shape = start.tile.shape[2:]
         return [
-            [terms[t, c].result(x) for c, x in enumerate(frame)]
+            [terms[t, c].result(x).reshape(shape) for c, x in enumerate(frame)]
             for t, frame in enumerate(scene)
         ]
+
+    def _set_up(
+        self, tile: Measurement, start: Standardized
+    ) -> tuple[list[Blur], dict[tuple[int, int], DataTerm], Array]:
+        """Return each channel's blur, each frame's terms of them, and the first guess.
+
+        Hot pixels count as missing.
+        """
+        steps, shape = tile.tolerance, start.tile.shape[2:]
+        if self.psf.is_volume:
+            shape = self.depth, shape[0] // self.depth, shape[1]
+        kernels = self.psf.kernels[steps.channels % len(self.psf.kernels)]
+        blurs = [Blur(kernel, shape) for kernel in kernels]
+        terms: dict[tuple[int, int], DataTerm] = {}
+        guess = start.tile.reshape(*start.tile.shape[:2], *shape)
+        for t, c in np.ndindex(guess.shape[:2]):
+            image = tile.observed[t][steps.channels[c]]
+            image = np.where(start.is_hot[t, c], np.nan, image).reshape(shape)
+            limits, stabilizer = steps.limits[c].copy(), steps.stabilizers[c]
+            if not is_clipped_at(image, limits[0], steps.sigmas_at_limits[c, 0]):
+                limits[0] = -np.inf  # The pixels there may have counted no photons.
+            center = start.centers[c]
+            if self.psf.is_volume:
+                filled, _ = stabilizer.inverse(guess[t, c].astype(float) + center)
+                terms[t, c] = term = VolumeTerm(
+                    image, filled, limits, blurs[c], stabilizer
+                )
+                guess[t, c] = term.start(filled)
+            else:
+                terms[t, c] = DataTerm(image, limits, blurs[c], stabilizer, center)
+        return blurs, terms, guess
 
     def _denoise(
         self, settings: Settings | None, tile: Array, spectra: Array, n_threads: int
@@ -162,6 +218,8 @@ class Solver(NamedTuple):
         """
         prior = self.prior or default_prior()
         contrasts = self._contrasts(tile) if settings else None
+        if self.psf.is_volume:
+            contrasts = contrasts.clip(H['con'] or 1e-3)
         denoiser = PatchDenoiser(prior, n_threads, settings or Settings())
         return denoiser.denoise(tile, spectra, contrasts)
 
@@ -188,24 +246,6 @@ def _remove_noise(
     for t, c in np.ndindex(len(frames), len(channels)):
         np.copyto(denoised[t][c], filled[t][c], where=holes[t][c])
     return _replace(frames, channels, denoised)
-
-
-def _data_terms(
-    tile: Measurement, start: Standardized, blurs: list[Blur]
-) -> dict[tuple[int, int], DataTerm]:
-    """Return the term of each frame and channel. Hot pixels count as missing."""
-    steps, terms = tile.tolerance, {}
-    for t, c in np.ndindex(start.tile.shape[:2]):
-        image = np.where(
-            start.is_hot[t, c], np.nan, tile.observed[t][steps.channels[c]]
-        )
-        limits = steps.limits[c].copy()
-        if not is_clipped_at(image, limits[0], steps.sigmas_at_limits[c, 0]):
-            limits[0] = -np.inf  # The pixels there may have counted no photons.
-        terms[t, c] = DataTerm(
-            image, limits, blurs[c], steps.stabilizers[c], start.centers[c]
-        )
-    return terms
 
 
 def _shared(start: Standardized, by_channel: ArrayLike) -> Array:

@@ -38,3 +38,14 @@ def test_the_step_solves_the_ridge_regression_on_the_observed_pixels(rng):
     errors = term.step(scene, penalty).ravel() / (1 + penalty) - change
     # Conjugate gradients are stopped early.
     assert np.linalg.norm(errors) < 0.1 * np.linalg.norm(change)
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 3), (9, 1, 3), (3, 3, 81)])
+def test_a_volumes_own_light_does_not_wrap_around(rng, shape):
+    psf, (volume, other) = rng.random(shape), rng.normal(size=(2, 4, 5, 50))
+    blur = Blur(psf / psf.sum(), volume.shape)
+    expected = convolve(volume, psf / psf.sum(), "same")
+    assert_allclose(blur.apply(np.pad(volume, blur.margins)), expected, atol=1e-6)
+    spread = blur.adjoint(other)
+    scene = rng.normal(size=spread.shape)
+    assert np.vdot(blur.apply(scene), other) == pytest.approx(np.vdot(scene, spread))

@@ -60,3 +60,35 @@ def test_a_symmetric_psf_shifts_nothing(rng, shape, centre):
     [result] = GSMDeconvolver(measured, 1).transform([image])
     assert_allclose(ndimage.center_of_mass(result[9:16, 9:16]), 3, atol=0.05)
     assert result.max() > 2 * image.max()
+
+
+def bead(shape, centre):
+    z, y, x = np.indices(shape) - np.reshape(centre, (3, 1, 1, 1))
+    return np.exp(-(z**2) / 8 - (y**2 + x**2) / 3)
+
+
+@pytest.mark.parametrize("centre", [(10, 12, 12), (9.5, 11.5, 11.5), (8, 15, 9.5)])
+@pytest.mark.parametrize("background", [0, 100])
+def test_a_measured_bead_is_centred_and_loses_its_background(rng, centre, background):
+    measured = rng.poisson(20_000 * bead((20, 24, 24), centre) + background)
+    [kernel] = check_psf(measured.astype(np.uint16), is_volume=True).kernels
+    expected = bead(kernel.shape, np.array(kernel.shape) // 2)
+    assert_allclose(kernel, expected / expected.sum(), atol=0.04 / expected.sum())
+
+
+def test_an_aberrated_bead_is_centred_on_its_brightest_voxel():
+    aberrated = bead((24, 15, 15), (8, 7, 6)) + 0.6 * bead((24, 15, 15), (15, 7, 6))
+    [kernel] = check_psf(aberrated, is_volume=True).kernels
+    assert kernel.argmax() == kernel.size // 2
+    assert ndimage.center_of_mass(kernel)[0] > len(kernel) // 2 + 2
+
+
+@pytest.mark.parametrize("side", [3, 5, 7, 9])
+def test_a_tightly_cropped_psf_has_no_background(side):
+    psf = bead((side,) * 3, (side // 2,) * 3)
+    assert_allclose(check_psf(psf, is_volume=True).kernels, [psf / psf.sum()])
+
+
+def test_a_volumes_psf_in_the_corners_is_refused():
+    with pytest.raises(ValueError, match=r"fftshift\(psf, axes=\(0, 1, 2\)"):
+        check_psf(np.fft.ifftshift(bead((16,) * 3, (8,) * 3)), is_volume=True)
