@@ -77,6 +77,9 @@ def filaments(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     return ndimage.gaussian_filter(traces, 0.8 / VOXEL)
 
 
+SPECIMENS = {"Nuclei": nuclei, "Membranes": membranes, "Filaments": filaments}
+
+
 def photograph(scene: np.ndarray, psf: np.ndarray, peak: float, rng):
     """Return the counts of a "valid" image with this peak, and the scene within it."""
     image = signal.fftconvolve(scene, psf, "valid").clip(0)

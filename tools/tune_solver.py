@@ -1,14 +1,17 @@
-"""Search the constants of the schedules for deblurring and inpainting.
+"""Search the constants of the schedules for deblurring, inpainting and volumes.
 
 The search starts from the shipped values, and changes no file. It maximizes the mean
 PSNR of small crops by the Levenberg-Marquardt method, with finite differences. The
 crops are from BSDS300's training images and Kodak's, and the kernels are simulated.
+The volumes are simulated as in benchmarks/volumes.py, but with other seeds, optics and
+numbers of photons than it reports.
 
 Only real-valued constants are searched. The numbers of iterations trade quality against
 time. To try others, edit them in schedule.py.
 """
 
 import argparse
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +23,17 @@ from sklearn_gsm import NoiseModel
 from sklearn_gsm._io.frames import Frame
 from sklearn_gsm._restoration.image import ImageRestorer
 from sklearn_gsm._restoration.inverse.psf import check_psf
-from sklearn_gsm._restoration.inverse.schedule import DEBLURRING, INPAINTING, Schedule
+from sklearn_gsm._restoration.inverse.schedule import (
+    DEBLURRING,
+    INPAINTING,
+    VOLUMES,
+    Schedule,
+)
 from sklearn_gsm._restoration.inverse.solver import Solver
+from sklearn_gsm._restoration.volume import VolumeRestorer
+
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+import volumes
 
 DIFFERENCE = 0.1  # A smaller step would be swamped by changes in the groups of patches.
 
@@ -40,6 +52,48 @@ class Example(NamedTuple):
         restorer = ImageRestorer(solver, NoiseModel(self.sigma**2))
         [restored] = restorer.restore([Frame(self.observed)], "The crop")
         return (restored.values - self.clean).ravel()
+
+
+class Specimen(NamedTuple):
+    """A scene in three dimensions, its counted photons, and its PSF."""
+
+    clean: np.ndarray
+    observed: np.ndarray
+    psf: np.ndarray
+
+    def errors(self, schedule: Schedule) -> np.ndarray:
+        """Return the error of each restored voxel, on a scale with a peak of 255."""
+        solver = Solver(None, None, check_psf(self.psf, True), schedule)
+        restorer = VolumeRestorer(solver, NoiseModel.poisson_gaussian(1))
+        restored = restorer.restore(list(map(Frame, self.observed)), "The volume")
+        errors = np.array([frame.values for frame in restored]) - self.clean
+        return 255 / self.clean.max() * errors.ravel()
+
+
+Examples = list[Example] | list[Specimen]
+
+
+def specimens(n: int, side: int, seed: int) -> list[Specimen]:
+    """Simulate volumes. Some are empty but for the middle, and some have a ground."""
+    rng, examples = np.random.default_rng(seed), []
+    psfs = [
+        volumes.widefield((17, 25, 25), 0.17, 0.8),
+        volumes.confocal((13, 15, 15), 0.16, 0.7),
+        volumes.widefield((15, 21, 21), 0.24, 1.2),
+        volumes.confocal((15, 15, 15), 0.12, 0.5),
+    ]
+    for i in range(n):
+        psf, make = psfs[i % 4], [*volumes.SPECIMENS.values()][i % 3]
+        scene = make(tuple(np.add([side // 2, side, side], psf.shape) - 1), rng)
+        if i % 4 == 2:
+            offsets = np.indices(scene.shape).T - np.array(scene.shape) / 2
+            scene *= np.linalg.norm(offsets * volumes.VOXEL, axis=-1).T < side / 3
+        scene += (i % 7 == 5) * scene.mean()
+        counts, clean = volumes.photograph(
+            scene, psf, [15, 800, 40, 300, 100][i % 5], rng
+        )
+        examples.append(Specimen(clean, counts, psf))
+    return examples
 
 
 def shake(side: int, rng: np.random.Generator) -> np.ndarray:
@@ -77,7 +131,7 @@ def masked(clean: np.ndarray, index: int, rng: np.random.Generator) -> Example:
 
 def load_examples(paths: list[Path], part: str, side: int) -> list[Example]:
     """Make one example of each image."""
-    rng, degrade = np.random.default_rng(0), PARTS[part][1]
+    rng, degrade = np.random.default_rng(0), blurred if part == "deblurring" else masked
     tiles = [read_tile(path, i, part, side)[0] for i, path in enumerate(paths)]
     return [degrade(np.moveaxis(x, 0, 2), i, rng) for i, x in enumerate(tiles)]
 
@@ -93,14 +147,14 @@ def moved(schedule: Schedule, distances: dict[str, float]) -> Schedule:
     return schedule._replace(**new)
 
 
-def mean_psnr(schedule: Schedule, examples: list[Example]) -> float:
+def mean_psnr(schedule: Schedule, examples: Examples) -> float:
     """Return the mean PSNR in dB, for a peak of 255."""
     errors = [np.mean(example.errors(schedule) ** 2) for example in examples]
     return float(np.mean(10 * np.log10(255**2 / np.array(errors))))
 
 
 def search(
-    schedule: Schedule, names: list[str], examples: list[Example], n_iter: int
+    schedule: Schedule, names: list[str], examples: Examples, n_iter: int
 ) -> Schedule:
     """Maximize the mean PSNR, which weights each example by its inverse error."""
     scores = {schedule: mean_psnr(schedule, examples)}
@@ -122,7 +176,7 @@ def search(
     return schedule
 
 
-PARTS = {"deblurring": (DEBLURRING, blurred), "inpainting": (INPAINTING, masked)}
+PARTS = {"deblurring": DEBLURRING, "inpainting": INPAINTING, "volumes": VOLUMES}
 
 
 def main() -> None:
@@ -135,9 +189,12 @@ def main() -> None:
     parser.add_argument("--crop", type=int, default=112, help="the side of their crops")
     parser.add_argument("--iterations", type=int, default=3, help="how many to make")
     args = parser.parse_args()
-    paths = split_paths(args.data, args.images)
-    searched, held_out = (load_examples(p, args.part, args.crop) for p in paths)
-    shipped = PARTS[args.part][0]
+    if args.part == "volumes":
+        searched, held_out = (specimens(args.images, args.crop, s) for s in (100, 101))
+    else:
+        paths = split_paths(args.data, args.images)
+        searched, held_out = (load_examples(p, args.part, args.crop) for p in paths)
+    shipped = PARTS[args.part]
     names = [k for k, v in shipped._asdict().items() if isinstance(v, float)]
     best = search(shipped, names, searched, args.iterations)
     for title, schedule in [("Shipped", shipped), ("Best", best)]:

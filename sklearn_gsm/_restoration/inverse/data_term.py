@@ -46,7 +46,6 @@ _SATURATION_ERROR = 0.3
 # above its median than below. Photographs by daylight seldom do.
 _MIN_SKEW = 10
 _ANSCOMBE = 3 / 8  # This is added to a count before its root is taken.
-_MIN_SEEN = 1e-3
 _DARK_SIDE = 5  # The mean of a cube of this side has a tenth of a voxel's noise.
 
 
@@ -57,7 +56,7 @@ class DataTerm:
     censored. A scene is passed in stabilized units, less ``center``.
     """
 
-    _max_iterations, _is_preconditioned = _MAX_ITERATIONS, True
+    _is_preconditioned = True
 
     def __init__(
         self,
@@ -190,8 +189,9 @@ class DataTerm:
             LinearOperator((target.size,) * 2, function, dtype=np.float32)
             for function in (multiply, precondition)
         )
-        n = min(ceil(_ITERATIONS_PER_ROOT / ridge**0.5) + 1, self._max_iterations)
-        inverse = inverse if self._is_preconditioned else None
+        n = min(ceil(_ITERATIONS_PER_ROOT / ridge**0.5) + 1, _MAX_ITERATIONS)
+        if not self._is_preconditioned:
+            n, inverse = _MAX_ITERATIONS, None
         change, _ = cg(matrix, target.ravel(), maxiter=n, M=inverse)
         return change.reshape(target.shape)
 
@@ -209,7 +209,7 @@ class VolumeTerm(DataTerm):
     """
 
     # The scales of the voxels differ too much for the preconditioner, which diverges.
-    _max_iterations, _is_preconditioned = 7, False
+    _is_preconditioned = False
 
     def __init__(
         self,
@@ -229,8 +229,8 @@ class VolumeTerm(DataTerm):
         )
         self._is_curved = True
 
-    def start(self, filled: Array) -> Array:
-        """Return the first guess of the scene within the volume."""
+    def first_guess(self, filled: Array) -> Array:
+        """Return the volume itself as the part of a scene that it covers."""
         return self._stabilize(self._count(filled))
 
     def bounded(self, scene: Array) -> Array:
@@ -239,14 +239,7 @@ class VolumeTerm(DataTerm):
 
     def result(self, scene: Array) -> Array:
         """Return the part of a scene that the volume covers, in the volume's units."""
-        blur, (counts, _) = self._blur, self._intensities(self.bounded(scene))
-        seen = blur.adjoint(self._is_observed.astype(np.float32)).clip(_MIN_SEEN)
-        dark_variance = float(self._curve[1][0]) - _ANSCOMBE + _MIN_SEEN
-        for _ in range(H['rl']):
-            predicted, sigmas = self._predict(counts)
-            slopes, _ = self._score((self._observed - predicted) / sigmas)
-            ratios = slopes * sigmas / (predicted.clip(0) + dark_variance)
-            counts *= np.maximum(1 + blur.adjoint(ratios) / seen, 0)
+        counts, _ = self._intensities(self.bounded(scene))
         return self._black + self._photon * counts[self._blur.inside]
 
     def _count(self, values: Array) -> Array:
@@ -265,9 +258,6 @@ class VolumeTerm(DataTerm):
         return np.sqrt(evaluate_curve(values, *self._curve), dtype=np.float32)
 
 
-H = dict(rl=1, crop=1, m=0, ax=(0,1,2), c=.375, k=None, g0=1, g1=1, avg=1, con=0)
-
-
 def _black_level(volume: Array, stabilizer: Stabilizer) -> np.floating:
     """Return the value of a voxel without light.
 
@@ -277,11 +267,7 @@ def _black_level(volume: Array, stabilizer: Stabilizer) -> np.floating:
     level, gain = 0, stabilizer.gain
     if gain > 0:
         level = max(stabilizer.intensity[0] - stabilizer.variance[0] / gain, 0)
-    darkest = uniform_filter(volume, _DARK_SIDE, float).min()
-    if H['k'] is not None:
-        level = max(level, darkest - H['k'] * (volume.mean() - darkest))
-    H['black'] = np.minimum(level, darkest)
-    return np.minimum(level, darkest)
+    return np.minimum(level, uniform_filter(volume, _DARK_SIDE, float).min())
 
 
 def _without_negatives(values: Array, sides: list[int]) -> Array:

@@ -1,7 +1,8 @@
 """The constants of the solver's iterations, which ``tools/tune_solver.py`` searches.
 
-They were searched on small crops of photographs, with simulated kernels, masks and
-noise. Errors and noise levels are in units of the image's own noise.
+They were searched on small crops of photographs and on simulated specimens, with
+simulated kernels, masks and noise. Errors and noise levels are in units of the
+image's own noise.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from ..patch.settings import Pass, Round, Settings
 _SHIFTS = (0, 0), (1, 1), (0, 1), (1, 0)  # In turn, they give four grids of patches.
 # The denoiser runs many times, so each run is a cheap one. Larger values than these
 # gain little for their time.
-_N_COMPONENTS, _SIDE, _GROUP_SIZE, _RADIUS = 2, 7, 24, 8
+_SIDE, _GROUP_SIZE, _RADIUS = 7, 24, 8
 
 
 class Iteration(NamedTuple):
@@ -34,6 +35,8 @@ class Iteration(NamedTuple):
         method is half-quadratic splitting, and at 1 it is ADMM.
     settings : Settings
         The denoiser's settings.
+    axis : int
+        The axis across which the denoiser slices a volume.
     """
 
     errors: Array
@@ -41,6 +44,7 @@ class Iteration(NamedTuple):
     sigma_factor: float
     dual_weight: float
     settings: Settings
+    axis: int = 0
 
 
 class Schedule(NamedTuple):
@@ -69,6 +73,10 @@ class Schedule(NamedTuple):
     final_penalty, final_sigma_factor : float
         The constants of one more iteration, with the whole denoiser and no dual
         variable. At 0 there is none.
+    n_components : int
+        How many of the prior's components share in a patch's posterior mean.
+    axes : tuple of int
+        The iterations slice a volume across these axes in turn.
     """
 
     n_local: int
@@ -84,6 +92,8 @@ class Schedule(NamedTuple):
     min_first_penalty: float = 0
     final_penalty: float = 0
     final_sigma_factor: float = 0
+    n_components: int = 2
+    axes: tuple[int, ...] = (0,)
 
     def iterations(self, contrasts: Array, errors: Array) -> Iterator[Iteration]:
         """Yield the iterations, given each channel's contrast and Wiener error."""
@@ -95,23 +105,23 @@ class Schedule(NamedTuple):
             self.last_penalty / last**2,
             n,
         )
-        for k, (level, penalty) in enumerate(zip(levels, penalties, strict=True)):
-            settings = self._settings(k)
-            yield Iteration(
-                level, penalty, self.sigma_factor, self.dual_weight, settings
-            )
+        axes = np.resize(self.axes, n).tolist()
+        for k, axis in enumerate(axes):
+            settings = self._settings(axes[:k].count(axis), k >= self.n_local)
+            weights = self.sigma_factor, self.dual_weight
+            yield Iteration(levels[k], penalties[k], *weights, settings, axis)
         if self.final_sigma_factor:
             penalties = self.final_penalty / last**2
             yield Iteration(last, penalties, self.final_sigma_factor, 0, Settings())
 
-    def _settings(self, k: int) -> Settings:
-        """Return the denoiser's settings. Its grids move from one run to the next."""
-        rounds = (Round(1, 1, 1, _SHIFTS[k % len(_SHIFTS)], _N_COMPONENTS),)
+    def _settings(self, k: int, is_nonlocal: bool) -> Settings:
+        """Return the settings of the k-th run across an axis, with its own grids."""
+        rounds = (Round(1, 1, 1, _SHIFTS[k % len(_SHIFTS)], self.n_components),)
         shift = k * (_SIDE // 2) % _SIDE
         one_pass = Pass(
             1, 0, self.nonlocal_sigma, 1, _SIDE, _GROUP_SIZE, shift, _RADIUS
         )
-        passes = (one_pass,) * (k >= self.n_local)
+        passes = (one_pass,) * is_nonlocal
         return Settings(rounds, passes, passes, n_scales=1)
 
 
@@ -139,15 +149,18 @@ INPAINTING = Schedule(
     dual_weight=0.65,
     nonlocal_sigma=1.5,
 )
+# A volume's error can't be predicted, so both levels are relative to its contrast.
 VOLUMES = Schedule(
-    n_local=15,
-    n_nonlocal=3,
-    first_error=2.0,
-    last_error=1.5,
+    n_local=11,
+    n_nonlocal=1,
+    first_error=1.1,
+    last_error=1.0,
     momentum=0.72,
     dual_weight=0.2,
     nonlocal_sigma=1.2,
-    sigma_factor=0.65,
-    first_penalty=0.06,
-    last_penalty=0.08,
+    sigma_factor=0.28,
+    first_penalty=0.3,
+    last_penalty=1.3,
+    n_components=1,
+    axes=(1, 0, 2, 0),
 )

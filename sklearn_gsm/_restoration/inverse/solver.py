@@ -31,13 +31,14 @@ from ..patch.settings import Settings
 from ..patches import rms_contrast
 from ..standardization import Method, Planes, Standardization, Standardized
 from .blur import Blur
-from .data_term import DataTerm, VolumeTerm, H
+from .data_term import DataTerm, VolumeTerm
 from .fill import blank_regions, masked_out, mirror_into, wide_holes
 from .psf import NO_BLUR, PSF
 from .schedule import DEBLURRING, INPAINTING, VOLUMES, Schedule
 
 _N_PATCHES = 1500  # So many give the contrast well enough, in little time.
-_RARE = 0.01
+# A volume with more zeros than this outside its blank regions is dark, not masked.
+_MAX_ZEROS = 0.01
 _MIN_CONTRAST = 1e-3  # The prior can't be scaled to a constant image.
 
 
@@ -98,8 +99,10 @@ class Solver(NamedTuple):
             return filled
         masks = list(map(masked_out, _select(observed, channels)))
         for t, is_masked in enumerate(masks):
-            if self.psf.is_volume:  # Most of a dim volume may have counted no photons.
-                is_masked &= np.mean(observed[t][channels[0]] == 0, where=~is_masked) < _RARE
+            if self.psf.is_volume:
+                is_masked &= (
+                    np.mean(observed[t][channels[0]][~is_masked] == 0) < _MAX_ZEROS
+                )
             for c in channels if is_masked.any() else ():
                 filled[t][c] = mirror_into(filled[t][c], is_masked)
                 unseen = np.nan if self.psf.reach else filled[t][c]
@@ -136,18 +139,17 @@ class Solver(NamedTuple):
         """Return the scene in the channels of ``tile.tolerance``."""
         steps = tile.tolerance
         start = steps.standardize(_select(tile.filled, steps.channels))
-        if self.psf.is_volume:  # A spectrum describes only the slices across z.
-            start = start._replace(spectra=np.ones((len(steps.channels), 1, 1)))
         blurs, terms, scene = self._set_up(tile, start)
-        if self.psf.is_volume:
-            levels = [(x.std() * (x.std()/3)**np.log(H['g0']), (x.std()/3)**np.log(H['g1'])) for x in scene[0]]
+        if self.psf.is_volume:  # The noise's spectrum holds only for slices across z.
+            start = start._replace(spectra=np.ones((len(steps.channels), 1, 1)))
+            levels = [(contrast,) * 2 for contrast in map(_object_contrast, scene[0])]
         else:
             levels = list(map(Blur.wiener_errors, blurs, self._contrasts(scene)))
 
         margins = [(0, 0), (0, 0), *blurs[0].margins]
         scene = previous = np.pad(scene, margins, "symmetric")
         noise = np.zeros_like(scene)
-        for k, step in enumerate(schedule.iterations(*_shared(start, levels).T)):
+        for step in schedule.iterations(*_shared(start, levels).T):
             for key, term in terms.items():
                 scene[key] = term.bounded(scene[key])
             dual = step.dual_weight * noise
@@ -160,16 +162,10 @@ class Solver(NamedTuple):
             left = list(map(sigma_after, blurs, step.errors, step.penalties))
             sigmas = _shared(start, left)[:, None, None]
             method = partial(self._denoise, step.settings)
-            part, axis = np.s_[...,], 2
-            if self.psf.is_volume:
-                axis += H['ax'][k % len(H['ax'])]
-                if step.settings.passes and H['crop'] or H['crop'] == 2:
-                    part = ..., *(slice(max(s.start - H['m'], 0), s.stop + H['m']) for s in blurs[0].inside)
-            sliced = np.moveaxis(moved[part], axis, 2)
-            tall = sliced.reshape(*moved.shape[:2], -1, sliced.shape[-1]) / sigmas
+            slices = np.moveaxis(moved, 2 + step.axis, 2)
+            tall = slices.reshape(*moved.shape[:2], -1, slices.shape[-1]) / sigmas
             tall = sigmas * start.find_noise(method, tall, n_threads)
-            noise = np.zeros_like(moved)
-            noise[part] = np.moveaxis(tall.reshape(sliced.shape), 2, axis)
+            noise = np.moveaxis(tall.reshape(slices.shape), 2, 2 + step.axis)
             scene = moved - noise
         shape = start.tile.shape[2:]
         return [
@@ -203,7 +199,7 @@ class Solver(NamedTuple):
                 terms[t, c] = term = VolumeTerm(
                     image, filled, limits, blurs[c], stabilizer
                 )
-                guess[t, c] = term.start(filled)
+                guess[t, c] = term.first_guess(filled)
             else:
                 terms[t, c] = DataTerm(image, limits, blurs[c], stabilizer, center)
         return blurs, terms, guess
@@ -218,8 +214,6 @@ class Solver(NamedTuple):
         """
         prior = self.prior or default_prior()
         contrasts = self._contrasts(tile) if settings else None
-        if self.psf.is_volume:
-            contrasts = contrasts.clip(H['con'] or 1e-3)
         denoiser = PatchDenoiser(prior, n_threads, settings or Settings())
         return denoiser.denoise(tile, spectra, contrasts)
 
@@ -246,6 +240,15 @@ def _remove_noise(
     for t, c in np.ndindex(len(frames), len(channels)):
         np.copyto(denoised[t][c], filled[t][c], where=holes[t][c])
     return _replace(frames, channels, denoised)
+
+
+def _object_contrast(volume: Array) -> float:
+    """Return a root mean square deviation that empty space doesn't dilute.
+
+    Each voxel's weight is its own squared deviation. The result is at least the noise.
+    """
+    squares = np.square(volume - volume.mean(), dtype=float)
+    return max(np.sqrt(np.sum(squares**2) / (squares.sum() or 1)), 1)
 
 
 def _shared(start: Standardized, by_channel: ArrayLike) -> Array:
