@@ -4,8 +4,8 @@ The simulated specimens go on beyond all six faces of their stacks.
 """
 
 import argparse
+import resource
 import time
-import tracemalloc
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -18,6 +18,7 @@ from timing import print_header, print_row
 from sklearn_gsm import GSMDeconvolver
 
 PEAKS = 20, 500
+SHAPE = 32, 64, 64
 MAX_ITERATIONS = 1000
 VOXEL = np.array([2.0, 1.0, 1.0])  # A voxel is twice as long along z.
 
@@ -46,7 +47,9 @@ def cells(shape: tuple[int, ...], spacing: float, rng: np.random.Generator):
     """Return each voxel's distances to the two nearest centres, and their numbers."""
     size = VOXEL * shape
     corners = np.stack(np.meshgrid(*(np.arange(0, n, spacing) for n in size)), -1)
-    centres = corners.reshape(-1, 3) + rng.uniform(0, 0.7 * spacing, (corners.size // 3, 3))
+    centres = corners.reshape(-1, 3) + rng.uniform(
+        0, 0.7 * spacing, (corners.size // 3, 3)
+    )
     bends = [20 * ndimage.gaussian_filter(rng.normal(size=shape), 4) for _ in shape]
     points = np.moveaxis(np.indices(shape) + 2 * np.array(bends), 0, -1) * VOXEL
     return spatial.KDTree(centres).query(points, 2)
@@ -78,6 +81,7 @@ def filaments(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
 
 
 SPECIMENS = {"Nuclei": nuclei, "Membranes": membranes, "Filaments": filaments}
+OPTICS = {"Widefield": widefield((25, 41, 41)), "Confocal": confocal((17, 17, 17))}
 
 
 def photograph(scene: np.ndarray, psf: np.ndarray, peak: float, rng):
@@ -124,14 +128,107 @@ def correlation(result: np.ndarray, truth: np.ndarray) -> float:
     return np.corrcoef(result.ravel(), truth.ravel())[0, 1]
 
 
-def best_peer(image, psf, truth, score=psnr) -> tuple[float, int]:
-    """Return the peer's best score and its iteration, with the better border."""
-    results = []
-    for is_open in (False, True):
-        best = -np.inf, 0
-        for k, scene in enumerate(richardson_lucy(image, psf, is_open), 1):
-            best = max(best, (score(scene, truth), k))
-            if k > 1.5 * best[1] + 10:
-                break
-        results.append(best)
-    return max(results)
+def best_iterate(image, psf, truth, is_open: bool, score=psnr) -> tuple[float, int]:
+    """Return the best score of Richardson-Lucy, and the iteration that has it."""
+    best = -np.inf, 0
+    for k, scene in enumerate(richardson_lucy(image, psf / psf.sum(), is_open), 1):
+        best = max(best, (score(scene, truth), k))
+        if k > 1.5 * best[1] + 10:
+            break
+    return best
+
+
+def read_bars(data: Path) -> list[np.ndarray]:
+    """Return the truth, the stack and the PSF of the hollow bars."""
+    paths = (data / f"volume/bars_{x}.tif" for x in ("actual", "data", "kernel"))
+    return [tifffile.imread(path).astype(float) for path in paths]
+
+
+def deconvolve(volume: np.ndarray, psf: np.ndarray, **options) -> np.ndarray:
+    return GSMDeconvolver(psf, volume=True, **options).transform(volume)
+
+
+def scenes(data: Path, rng: np.random.Generator) -> Iterator:
+    """Yield the name, the scene and the PSF of each specimen."""
+    bars, _, psf = read_bars(data)
+    psf = psf[1:, 1:, 1:] / psf[1:, 1:, 1:].sum()  # Its centre is then the middle.
+    yield "Bars", np.pad(bars, np.array(psf.shape)[:, None] // 2), psf
+    for (name, make), (optics, psf) in product(SPECIMENS.items(), OPTICS.items()):
+        yield (
+            f"{name}, {optics.lower()}",
+            make(tuple(np.add(SHAPE, psf.shape) - 1), rng),
+            psf,
+        )
+
+
+def quality(data: Path) -> None:
+    """Compare the PSNR with that of both peers, at the iteration that is best."""
+    peers = ["Richardson-Lucy", "With an open border"]
+    print_header("Specimen", "Peak", "`GSMDeconvolver`", *peers)
+    rng, scores = np.random.default_rng(0), []
+    for (name, scene, psf), peak in product(list(scenes(data, rng)), PEAKS):
+        image, truth = photograph(scene, psf, peak, rng)
+        ours = psnr(deconvolve(image, psf), truth)
+        bests = [best_iterate(image, psf, truth, is_open) for is_open in (False, True)]
+        scores.append([ours, *(score for score, _ in bests)])
+        print_row(name, peak, f"{ours:.2f}", *(f"{x:.2f} ({k})" for x, k in bests))
+    print_row("Mean", "", *(f"{x:.2f}" for x in np.mean(scores, axis=0)))
+
+
+def bars(data: Path) -> None:
+    """Compare the correlation with the truth, on the bars as they come."""
+    truth, image, psf = read_bars(data)
+    peers = (best_iterate(image, psf, truth, x, correlation) for x in (False, True))
+    ours = (correlation(x, truth) for x in (image, deconvolve(image, psf)))
+    print_header(
+        "Blurred", "`GSMDeconvolver`", "Richardson-Lucy", "With an open border"
+    )
+    print_row(*(f"{x:.3f}" for x in ours), *(f"{x:.3f} ({k})" for x, k in peers))
+
+
+def bead(data: Path) -> None:
+    """Measure the share of a bead's photons that lie within 4 voxels of it."""
+    rng, fluxes = np.random.default_rng(0), (3_000, 30_000, 1_000_000)
+    print_header("PSF", "Ground", *(f"{flux:,} photons" for flux in fluxes))
+    for (name, psf), ground in product(OPTICS.items(), (0, 10)):
+        point = np.pad(psf, (np.subtract((33, 49, 49), psf.shape) // 2)[:, None])
+        results = (deconvolve(rng.poisson(x * point + ground), psf) for x in fluxes)
+        found = [np.sum(x[12:21, 20:29, 20:29] - ground) for x in results]
+        print_row(name, ground, *(f"{x:.3f}" for x in np.divide(found, fluxes)))
+
+
+def run(shape: tuple[int, ...]) -> None:
+    """Time a volume on two threads. Memory is the process's peak, with the imports."""
+    rng, psf = np.random.default_rng(0), widefield((33, 65, 65))
+    image, _ = photograph(membranes((64, 128, 128), rng), psf, 500, rng)
+    extra = [(0, n) for n in np.subtract(shape, image.shape)]
+    image = np.pad(image.astype(np.uint16), extra, "symmetric")
+    start, processor = time.perf_counter(), time.process_time()
+    result = deconvolve(image, psf, n_jobs=2)
+    times = time.perf_counter() - start, time.process_time() - processor
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    sizes = peak, peak - image.nbytes - result.nbytes
+    cells = [*(f"{x:.0f} s" for x in times), *(f"{x / 1e9:.2f} GB" for x in sizes)]
+    print_header("Voxels", "Time", "Processor", "Memory", "Beside input and output")
+    print_row(" x ".join(map(str, shape)), *cells)
+
+
+def speed(data: Path) -> None:
+    run((64, 256, 256))
+
+
+def size(data: Path) -> None:
+    run((160, 512, 512))
+
+
+def main() -> None:
+    tables = {f.__name__: f for f in (quality, bars, bead, speed, size)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds volume/, with EPFL's bars")
+    parser.add_argument("table", choices=tables)
+    args = parser.parse_args()
+    tables[args.table](args.data)
+
+
+if __name__ == "__main__":
+    main()

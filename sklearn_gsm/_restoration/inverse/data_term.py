@@ -46,6 +46,7 @@ _SATURATION_ERROR = 0.3
 # above its median than below. Photographs by daylight seldom do.
 _MIN_SKEW = 10
 _ANSCOMBE = 3 / 8  # This is added to a count before its root is taken.
+_TINY = 1e-3  # This keeps Richardson-Lucy from dividing by the errors of the FFT.
 _DARK_SIDE = 5  # The mean of a cube of this side has a tenth of a voxel's noise.
 
 
@@ -238,8 +239,18 @@ class VolumeTerm(DataTerm):
         return np.maximum(scene, 0)
 
     def result(self, scene: Array) -> Array:
-        """Return the part of a scene that the volume covers, in the volume's units."""
-        counts, _ = self._intensities(self.bounded(scene))
+        """Return the part of a scene that the volume covers, in the volume's units.
+
+        Denoising a root, and the floor, bias an object's flux. One step of
+        Richardson-Lucy restores it, and brings back little noise.
+        """
+        blur, (counts, _) = self._blur, self._intensities(self.bounded(scene))
+        predicted, sigmas = self._predict(counts)
+        slopes, _ = self._score((self._observed - predicted) / sigmas)
+        dark_variance = float(self._curve[1][0]) - _ANSCOMBE + _TINY
+        ratios = slopes * sigmas / (predicted.clip(0) + dark_variance)
+        seen = blur.adjoint(np.float32(self._is_observed)).clip(_TINY)
+        counts *= np.maximum(1 + blur.adjoint(ratios) / seen, 0)
         return self._black + self._photon * counts[self._blur.inside]
 
     def _count(self, values: Array) -> Array:
