@@ -160,9 +160,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
             The estimates, in each image's units. Each is the root mean square over the
             image's pixels, channels and frames.
         """
-        return np.array(
-            self._map_estimates("estimate_sigma", check_images(X))
-        )
+        return np.array(self._map_estimates("estimate_sigma", check_images(X)))
 
     def score(
         self,

@@ -4,9 +4,12 @@ A block's slices are laid one below the other, as a tall image. All that ``image
 does to an image then applies to it, and only the solver takes it apart again. The
 blocks depend only on the volume's shape, and share one estimate of the noise. So a
 volume has the same result whether it is in memory, in chunks or in a file.
+
+Arrays of slices have the shape (depth, height, width, n_channels).
 """
 
 from collections.abc import Sequence
+from itertools import starmap
 from math import ceil, prod
 from typing import Self
 
@@ -18,10 +21,11 @@ from .._io.images import check_size, read_all_frames
 from .._utils.blas import one_blas_thread
 from .._utils.lazy import Lazy, shared
 from .._utils.parallel import progress
-from .._utils.types import Array, ImageLike
+from .._utils.types import Array, ImageLike, Shape
 from .image import ImageRestorer, as_floats
 from .noise.model import NoiseModel
 from .noise.sample import SIDE
+from .standardization import Planes
 from .tiles import Tile, cut_into_blocks
 
 _SAMPLED_VOXELS = 2**21  # Slices with about so many voxels in all show the noise well.
@@ -44,64 +48,96 @@ class VolumeRestorer(ImageRestorer):
 
     def estimate_noise(self, frames: Sequence[Frame], name: str) -> NoiseModel:
         """Return the model that all the slices share."""
-        return self._of_images().estimate_noise(_sample(frames, name), name)
+        return self._noise_of(_sample(frames, name), name)
 
     def estimate_sigma(self, frames: Sequence[Frame], name: str) -> float:
         """Return the root mean square of the noise over all slices and channels."""
-        return self._of_images().estimate_sigma(_sample(frames, name), name)
+        return self._of_images().estimate_sigma(
+            _tall(_sample(frames, name), name), name
+        )
 
     def count_hot_pixels(
         self, frames: Sequence[Frame], name: str, noise: NoiseModel
     ) -> int:
         """Return the number of voxels that ``restore`` repairs, slice by slice."""
         count = self._of_images().count_hot_pixels
-        slices = (np.array([planes]) for planes in gather_planes(frames))
+        slices = (_stacked([planes]) for planes in gather_planes(frames))
         return sum(count(_tall(x, name), name, noise) for x in slices)
 
     def restore_lazily(self, X: Lazy) -> Lazy:
-        """Return a lazy result for a Dask array, with one task for each block."""
+        """Return a lazy result for a Dask array, with one task for each block.
+
+        The blocks become the chunks of a larger array, which has their overlaps twice.
+        """
         import dask.array as da
         from dask import delayed
 
         name, dtype = "The volume", float_type(X.dtype)
         _check_slice(X.shape[1:], name)
-        volume = da.moveaxis(X, 3, 1) if X.ndim == 4 else X[:, None]
-        blocks = self._blocks(len(X), volume.shape[1:], name)
+        volume = parts = X if X.ndim == 4 else X[..., None]
+        blocks = self._blocks(volume.shape, name)
         sample = volume[_sampled_slices(len(X), X.shape[1:3])]
-        noise = shared(self.noise) if self.noise else delayed(_noise_of)(shared(self), sample, name)
-        chunks = volume[_place(blocks[0])].shape
-        restored = da.where(da.isnan(volume), 0, volume).astype(dtype).rechunk(chunks)
-        for block in blocks:
-            part = volume[_place(block)]
-            change = delayed(_change)(shared(self), part, shared(block), noise, name)
-            restored[_place(block)] += da.from_delayed(change, part.shape, dtype)
-        return da.moveaxis(restored, 1, 3) if X.ndim == 4 else restored[:, 0]
+        noise = delayed(self._noise_of)(sample, name)
+        noise = shared(self.noise) if self.noise else noise
+        ends = np.array([[(s.start, s.stop) for s in x.pixels] for x in blocks])
+        spans = [
+            list(starmap(range, np.unique(x, axis=0))) for x in ends.swapaxes(0, 1)
+        ]
+        for axis, along in enumerate(spans):
+            parts = da.take(parts, np.concatenate(along), axis)
+        parts = parts.rechunk((*(tuple(map(len, along)) for along in spans), -1))
+        by_index = dict(zip(np.ndindex(parts.numblocks), blocks, strict=True))
+
+        def change(part: Array, noise: NoiseModel, block_id: Shape) -> Array:
+            return self._change(part, by_index[block_id], noise, name)
+
+        changes = parts.map_blocks(change, noise, meta=np.empty((0,) * 4, dtype))
+        for axis, along in enumerate(spans):
+            changes = _add_overlaps(changes, np.concatenate(along), axis)
+        old = (
+            da.where(da.isnan(volume), 0, volume).astype(dtype).rechunk(changes.chunks)
+        )
+        return old + changes if X.ndim == 4 else (old + changes)[..., 0]
 
     def _restore_section(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         if frames[0].mosaic > 1:
             raise ValueError(f"{name} is a mosaic of colours. Demosaic it first.")
         inputs = gather_planes(frames)
-        blocks = self._blocks(len(inputs), (len(inputs[0]), *inputs[0][0].shape), name)
+        blocks = self._blocks((len(inputs), *inputs[0][0].shape, len(inputs[0])), name)
         noise = self.noise or self.estimate_noise(frames, name)
         restored = as_floats(frames)
         outputs = gather_planes(restored)
         for block in progress(blocks, self.verbose, unit="block", leave=False):
             slices, pixels = block.pixels[0], block.pixels[1:]
-            part = np.array([[x[pixels] for x in planes] for planes in inputs[slices]])
-            changes = _change(self, part, block, noise, name)
-            for z, c in np.ndindex(changes.shape[:2]):
-                outputs[slices.start + z][c][pixels] += changes[z, c]
+            part = _stacked([[x[pixels] for x in planes] for planes in inputs[slices]])
+            changes = self._change(part, block, noise, name)
+            for z, c in np.ndindex(len(part), part.shape[3]):
+                outputs[slices.start + z][c][pixels] += changes[z, ..., c]
         return restored
 
-    def _blocks(self, depth: int, shape: tuple[int, ...], name: str) -> list[Tile]:
-        """Check a volume whose slices have shape (n_channels, height, width)."""
-        if depth < 2:
+    def _blocks(self, shape: tuple[int, ...], name: str) -> list[Tile]:
+        """Check a volume's shape, and return its blocks."""
+        if shape[0] < 2:
             raise ValueError(
                 f"{name} has one slice for each time point and channel, but the PSF is "
                 "a volume's. If its frames are slices, its header must call them Z."
             )
-        self.solver.psf.check_image(shape[1:], shape[0], name)
-        return cut_into_blocks((depth, *shape[1:]))
+        self.solver.psf.check_image(shape[1:3], shape[3], name)
+        return cut_into_blocks(shape[:3])
+
+    def _change(self, part: Array, block: Tile, noise: NoiseModel, name: str) -> Array:
+        """Return the weighted change to a block. A missing voxel changes from 0."""
+        [old] = _tall(part, name)
+        with one_blas_thread():
+            [new] = (
+                self._of_images(len(part))._replace(noise=noise).restore([old], name)
+            )
+        change = (new.values - np.nan_to_num(old.values)).reshape(part.shape)
+        return change * block.weights[..., None].astype(change.dtype)
+
+    def _noise_of(self, sample: Array, name: str) -> NoiseModel:
+        with one_blas_thread():
+            return self._of_images().estimate_noise(_tall(sample, name), name)
 
     def _of_images(self, depth: int = 1) -> ImageRestorer:
         """Return the restorer of a tall image. Dyes are joint only on request."""
@@ -109,29 +145,18 @@ class VolumeRestorer(ImageRestorer):
         return ImageRestorer(solver, self.noise, self.n_threads, self.joint is True)
 
 
-def _change(
-    restorer: VolumeRestorer, part: Array, block: Tile, noise: NoiseModel, name: str
-) -> Array:
-    """Return the weighted change to a block, as (depth, n_channels, height, width)."""
-    frames = _tall(part, name)
-    with one_blas_thread():
-        of_images = restorer._of_images(len(part))._replace(noise=noise)
-        [restored] = of_images.restore(frames, name)
-    old = frames[0].values
-    change = restored.values - np.where(np.isnan(old), 0, old)
-    change = np.moveaxis(change.reshape(len(part), *part.shape[2:], -1), 3, 1)
-    return change * block.weights[:, None].astype(change.dtype)
+def _stacked(slices: Planes) -> Array:
+    return np.moveaxis(np.array(slices), 1, 3)
 
 
 def _tall(slices: Array, name: str) -> list[Frame]:
-    """Lay out slices of shape (depth, n_channels, height, width) as one frame.
+    """Lay out slices as one frame.
 
     A channel without any data becomes zero, since nothing can fill it in.
     """
-    slices = Frame(slices).with_nan().values
-    if slices.dtype.kind == "f":
-        slices = np.where(np.isnan(slices).all(axis=(0, 2, 3), keepdims=True), 0, slices)
-    values = np.concatenate(np.moveaxis(slices, 1, 3))
+    values = Frame(slices.reshape(-1, *slices.shape[2:])).with_nan().values
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values).all(axis=(0, 1)), 0, values)
     return read_all_frames(Contents.from_frames([Frame(values)]), name)
 
 
@@ -141,21 +166,21 @@ def _sampled_slices(depth: int, shape: tuple[int, ...]) -> slice:
     return slice(step // 2, None, step)
 
 
-def _sample(frames: Sequence[Frame], name: str) -> list[Frame]:
+def _sample(frames: Sequence[Frame], name: str) -> Array:
     planes = gather_planes(frames)
     shape = planes[0][0].shape
     check_size(shape, SIDE, name, "without a sigma, it needs")
-    return _tall(np.array(planes[_sampled_slices(len(planes), shape)]), name)
+    return _stacked(planes[_sampled_slices(len(planes), shape)])
 
 
-def _noise_of(restorer: VolumeRestorer, sample: Array, name: str) -> NoiseModel:
-    with one_blas_thread():
-        return restorer._of_images().estimate_noise(_tall(sample, name), name)
+def _add_overlaps(parts: Lazy, places: Array, axis: int) -> Lazy:
+    """Sum the one or two entries along a Dask array's axis that have each place."""
+    import dask.array as da
 
-
-def _place(block: Tile) -> tuple[slice, ...]:
-    """Return a block's index in an array whose second axis is the channels."""
-    return block.pixels[0], slice(None), *block.pixels[1:]
+    _, first, counts = np.unique(places, return_index=True, return_counts=True)
+    last = np.argsort(places, kind="stable")[np.cumsum(counts) - 1]
+    parts = da.moveaxis(parts, axis, -1)
+    return da.moveaxis(parts[..., first] + parts[..., last] * (counts > 1), -1, axis)
 
 
 def _check_slice(shape: tuple[int, ...], name: str) -> None:

@@ -26,7 +26,8 @@ _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the 
 # A symmetric PSF correlates this well with its mirror image, even if it was measured.
 _MIN_SYMMETRY = 0.95
 # A measured bead stands at least this many times its noise above its background.
-_MIN_BEAD_HEIGHT = 30
+_MIN_BEAD_HEIGHT = 15
+_MIN_LIGHT = 3 / 27**0.5  # This is three standard errors of the mean of 27 voxels.
 _RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
 
 
@@ -113,7 +114,7 @@ def check_psf(psf: ArrayLike | str | os.PathLike[str], is_volume: bool = False) 
 def _normalized(kernel: Array) -> Array:
     """Return one channel's kernel with a sum of 1, and its centre in the middle."""
     if kernel.ndim == 3:
-        kernel = kernel - _background(kernel)
+        kernel = _without_background(kernel)
     if kernel.sum() <= _MIN_RELATIVE_SUM * np.abs(kernel).sum():
         raise ValueError(
             "psf sums to zero or less, so it is no blur. Its sum must be positive in "
@@ -134,16 +135,21 @@ def _normalized(kernel: Array) -> Array:
     return kernel / kernel.sum()
 
 
-def _background(bead: Array) -> float:
-    """Return the level that a measured bead lies on, or 0 if it has been subtracted.
+def _without_background(bead: Array) -> Array:
+    """Subtract the level that a measured bead lies on, and clear what is only noise.
 
-    In focus the bead is small, so the rim of that slice shows the background. A rim
-    that isn't flat, or whose level accounts for little of the light, is the PSF's own.
+    The darkest of the slices' rims shows the background. It is the PSF's own light if
+    it isn't flat, or if it accounts for little of the light and some voxel is dark.
     """
-    in_focus = bead[bead.max(axis=(1, 2)).argmax()]
-    rim = np.r_[in_focus[[0, -1]].ravel(), in_focus[:, [0, -1]].ravel()]
-    is_flat = _MIN_BEAD_HEIGHT * rim.std() < bead.max() - rim.mean()
-    return rim.mean() if is_flat and 2 * rim.mean() > bead.mean() else 0
+    rims = np.hstack([bead[:, 0], bead[:, -1], bead[:, :, 0], bead[:, :, -1]])
+    rim = rims[rims.mean(axis=1).argmin()]
+    level = rim.mean()
+    is_flat = _MIN_BEAD_HEIGHT * rim.std() < bead.max() - level
+    is_ground = level > bead.mean() / 2 or bead.min() > level / 2
+    if not (is_flat and is_ground):
+        return bead
+    is_lit = ndimage.uniform_filter(bead, 3) - level > _MIN_LIGHT * rim.std()
+    return np.where(is_lit, bead - level, 0)
 
 
 def _is_wrapped(kernel: Array) -> bool:
