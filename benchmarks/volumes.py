@@ -20,6 +20,8 @@ from sklearn_gsm import GSMDeconvolver
 PEAKS = 20, 500
 SHAPE = 32, 64, 64
 MAX_ITERATIONS = 1000
+BORDERS = "zero", "periodic", "open"
+PEERS = [f"Richardson-Lucy, {border}" for border in BORDERS]
 VOXEL = np.array([2.0, 1.0, 1.0])  # A voxel is twice as long along z.
 
 
@@ -93,16 +95,17 @@ def photograph(scene: np.ndarray, psf: np.ndarray, peak: float, rng):
     return rng.poisson(gain * image), gain * scene[inside]
 
 
-def richardson_lucy(image: np.ndarray, psf: np.ndarray, is_open: bool) -> Iterator:
+def richardson_lucy(image: np.ndarray, psf: np.ndarray, border: str) -> Iterator:
     """Yield the iterates, with the PSF centred on the index ``n // 2``.
 
-    The scene is zero beyond the stack. If it ``is_open``, it is unknown there instead,
-    as in Bertero and Boccacci's correction of the border.
+    Beyond the stack, the scene is "zero", "periodic" or "open". An open one is
+    estimated too, as in Bertero and Boccacci's correction of the border.
     """
-    size = [
-        fft.next_fast_len(n + (m - 1 if is_open else m // 2), real=True)
-        for n, m in zip(image.shape, psf.shape, strict=True)
-    ]
+    sides, is_open = np.array(psf.shape), border == "open"
+    size = (
+        image.shape + {"zero": sides // 2, "periodic": 0 * sides, "open": sides}[border]
+    )
+    size = [fft.next_fast_len(n, real=True) for n in size - is_open]
     inside, kernel = tuple(map(slice, image.shape)), np.zeros(size, np.float32)
     kernel[tuple(map(slice, psf.shape))] = psf
     transfer = fft.rfftn(np.roll(kernel, -(np.array(psf.shape) // 2), (0, 1, 2)))
@@ -128,10 +131,10 @@ def correlation(result: np.ndarray, truth: np.ndarray) -> float:
     return np.corrcoef(result.ravel(), truth.ravel())[0, 1]
 
 
-def best_iterate(image, psf, truth, is_open: bool, score=psnr) -> tuple[float, int]:
+def best_iterate(image, psf, truth, border: str, score=psnr) -> tuple[float, int]:
     """Return the best score of Richardson-Lucy, and the iteration that has it."""
     best = -np.inf, 0
-    for k, scene in enumerate(richardson_lucy(image, psf / psf.sum(), is_open), 1):
+    for k, scene in enumerate(richardson_lucy(image, psf / psf.sum(), border), 1):
         best = max(best, (score(scene, truth), k))
         if k > 1.5 * best[1] + 10:
             break
@@ -162,14 +165,13 @@ def scenes(data: Path, rng: np.random.Generator) -> Iterator:
 
 
 def quality(data: Path) -> None:
-    """Compare the PSNR with that of both peers, at the iteration that is best."""
-    peers = ["Richardson-Lucy", "With an open border"]
-    print_header("Specimen", "Peak", "`GSMDeconvolver`", *peers)
+    """Compare the PSNR with that of the peers, at the iteration that is best."""
+    print_header("Specimen", "Peak", "`GSMDeconvolver`", *PEERS)
     rng, scores = np.random.default_rng(0), []
     for (name, scene, psf), peak in product(list(scenes(data, rng)), PEAKS):
         image, truth = photograph(scene, psf, peak, rng)
         ours = psnr(deconvolve(image, psf), truth)
-        bests = [best_iterate(image, psf, truth, is_open) for is_open in (False, True)]
+        bests = [best_iterate(image, psf, truth, border) for border in BORDERS]
         scores.append([ours, *(score for score, _ in bests)])
         print_row(name, peak, f"{ours:.2f}", *(f"{x:.2f} ({k})" for x, k in bests))
     print_row("Mean", "", *(f"{x:.2f}" for x in np.mean(scores, axis=0)))
@@ -178,11 +180,9 @@ def quality(data: Path) -> None:
 def bars(data: Path) -> None:
     """Compare the correlation with the truth, on the bars as they come."""
     truth, image, psf = read_bars(data)
-    peers = (best_iterate(image, psf, truth, x, correlation) for x in (False, True))
+    peers = (best_iterate(image, psf, truth, x, correlation) for x in BORDERS)
     ours = (correlation(x, truth) for x in (image, deconvolve(image, psf)))
-    print_header(
-        "Blurred", "`GSMDeconvolver`", "Richardson-Lucy", "With an open border"
-    )
+    print_header("Blurred", "`GSMDeconvolver`", *PEERS)
     print_row(*(f"{x:.3f}" for x in ours), *(f"{x:.3f} ({k})" for x, k in peers))
 
 

@@ -59,7 +59,11 @@ class Job(NamedTuple):
         return line
 
     def _restore(
-        self, whole: ImageRestorer, frames: Sequence[Frame], report: _Report, folder: Path
+        self,
+        whole: ImageRestorer,
+        frames: Sequence[Frame],
+        report: _Report,
+        folder: Path,
     ) -> Sequence[Frame]:
         """Return the frames as floats. A picture without any data stays as it is."""
         results: Spool[Frame] = Spool([], folder)

@@ -92,7 +92,9 @@ class Template:
         spoiled = {
             old.series
             for old, storage, new in triples
-            if storage.loses_much(new.channels, old.with_nan().channels, self._is_volume)
+            if storage.loses_much(
+                new.channels, old.with_nan().channels, self._is_volume
+            )
         }
         try:
             if spoiled and self._writer.is_in_set:

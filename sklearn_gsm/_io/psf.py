@@ -28,7 +28,7 @@ _MIN_EVIDENT_LABELS = 5
 _AS_GRID = "Save the PSF with one row of pixels on each line, or as .npy or TIFF."
 
 
-def read_psf(path: str | os.PathLike[str]) -> Array:
+def read_psf(path: str | os.PathLike[str], is_volume: bool = False) -> Array:
     """Return a PSF as (height, width[, channels]) or (depth, height, width, channels).
 
     The frames of a file are its slices, unless its header calls them channels.
@@ -41,14 +41,14 @@ def read_psf(path: str | os.PathLike[str]) -> Array:
     if file.suffix.lower() not in _TABLE_SUFFIXES:
         frames = read_all_frames(str(file), str(file))
         values = np.moveaxis(np.array(gather_planes(frames)), 1, -1)
-        if len(values) > 1:
+        if is_volume or len(values) > 1:
             return values
         return values[0] if values.shape[3] > 1 else values[0, ..., 0]
     data = file.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     try:
-        return _read_table([_COMMENT.sub("", x) for x in text.splitlines()])
+        return _read_table([_COMMENT.sub("", line) for line in text.splitlines()])
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{file} can't be read as a table. {error}") from error
 

@@ -264,7 +264,7 @@ def test_a_search_finds_the_true_psf(scene, counts, tmp_path):
 @pytest.mark.parametrize(
     ("options", "shape", "message"),
     [
-        ({"volume": False}, (9, 20, 20), "pass volume=True"),
+        ({"volume": False}, (9, 20, 20), "needs volume=True"),
         ({"volume": "yes"}, (9, 20, 20), "volume"),
         ({"psf": PSF[4]}, (9, 20, 20), r"\(depth, height, width"),
         ({"psf": np.stack([PSF, CONE], 3)}, (9, 20, 20), "2 channels"),

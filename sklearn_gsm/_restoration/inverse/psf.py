@@ -62,10 +62,10 @@ class PSF(NamedTuple):
     def check_image(self, shape: Shape, n_channels: int, name: str) -> None:
         """Refuse other channels, or an image smaller than the PSF. A volume may be."""
         if not self.is_common and len(self.kernels) != n_channels:
-            hint = " If its axes are z, y and x, pass volume=True."
             raise ValueError(
-                f"psf has {len(self.kernels)} channels, but {name} has {n_channels}."
-                + hint * (not self.is_volume)
+                f"psf has {len(self.kernels)} channels, but {name} has {n_channels}. "
+                "If its axes are z, y and x, a file's header must say so, and an array "
+                "needs volume=True."
             )
         if not self.is_volume and np.greater(self.given_shape, shape).any():
             raise ValueError(
@@ -83,7 +83,7 @@ def check_psf(psf: ArrayLike | str | os.PathLike[str], is_volume: bool = False) 
     values = psf
     try:
         if isinstance(psf, str | os.PathLike):
-            values = read_psf(psf)
+            values = read_psf(psf, is_volume)
             is_volume = is_volume or values.ndim == 4
         kernels = np.asanyarray(values)
     except FileNotFoundError as error:
