@@ -87,7 +87,8 @@ def specimens(n: int, side: int, seed: int) -> list[Specimen]:
         scene = make(tuple(np.add([side // 2, side, side], psf.shape) - 1), rng)
         if i % 4 == 2:
             offsets = np.indices(scene.shape).T - np.array(scene.shape) / 2
-            scene *= np.linalg.norm(offsets * volumes.VOXEL, axis=-1).T < side / 3
+            distances = np.linalg.norm(offsets * volumes.VOXEL, axis=-1).T
+            scene *= distances < side / 3
         scene += (i % 7 == 5) * scene.mean()
         counts, clean = volumes.photograph(
             scene, psf, [15, 800, 40, 300, 100][i % 5], rng
@@ -131,7 +132,7 @@ def masked(clean: np.ndarray, index: int, rng: np.random.Generator) -> Example:
 
 def load_examples(paths: list[Path], part: str, side: int) -> list[Example]:
     """Make one example of each image."""
-    rng, degrade = np.random.default_rng(0), blurred if part == "deblurring" else masked
+    rng, degrade = np.random.default_rng(0), DEGRADATIONS[part]
     tiles = [read_tile(path, i, part, side)[0] for i, path in enumerate(paths)]
     return [degrade(np.moveaxis(x, 0, 2), i, rng) for i, x in enumerate(tiles)]
 
@@ -176,6 +177,7 @@ def search(
     return schedule
 
 
+DEGRADATIONS = {"deblurring": blurred, "inpainting": masked}
 PARTS = {"deblurring": DEBLURRING, "inpainting": INPAINTING, "volumes": VOLUMES}
 
 

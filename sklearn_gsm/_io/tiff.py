@@ -195,7 +195,7 @@ def _ome_places(first: TiffPage) -> dict[object, tuple[object, list[int]]]:
                 corner = [int(block.get(f"First{axis}", 0)) for axis in axes]
                 start = np.ravel_multi_index(corner, shape)
                 count = block.get("PlaneCount", 1 if "IFD" in block.attrib else None)
-                planes = in_order[start:][: count and int(count)]
+                planes = in_order[start:][: int(count) if count else None]
                 for index, place in enumerate(planes, int(block.get("IFD", 0))):
                     places[index] = pixels, place
     return places

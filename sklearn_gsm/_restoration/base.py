@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._images.base import ImageEstimator
-from .._io.frames import Frame, float_type, map_series, series_indices, split_mosaic
 from .._io.files import open_image
+from .._io.frames import Frame, float_type, map_series, series_indices, split_mosaic
 from .._io.images import check_images, image_name
 from .._utils.blas import one_blas_thread
 from .._utils.estimators import AllowsMissingMixin, PreservesFloat32Mixin

@@ -69,7 +69,7 @@ class ImageRestorer(NamedTuple):
         return restored
 
     def sections(self, frames: Sequence[Frame]) -> list[tuple[list[int], Self]]:
-        """Divide a sequence in time. Only its frames' places are read, not their values.
+        """Divide a sequence in time. The values of its frames aren't read.
 
         Return the indices of each section, and a restorer with its part of the noise.
         The sections depend only on the sequence's length, and are restored separately.

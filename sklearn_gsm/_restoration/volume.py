@@ -21,7 +21,7 @@ from .._io.images import check_size, read_all_frames
 from .._utils.blas import one_blas_thread
 from .._utils.lazy import Lazy, shared
 from .._utils.parallel import progress
-from .._utils.types import Array, ImageLike, Shape
+from .._utils.types import Array, ImageLike
 from .image import ImageRestorer, as_floats
 from .noise.model import NoiseModel
 from .noise.sample import SIDE
@@ -88,7 +88,7 @@ class VolumeRestorer(ImageRestorer):
         parts = parts.rechunk((*(tuple(map(len, along)) for along in spans), -1))
         by_index = dict(zip(np.ndindex(parts.numblocks), blocks, strict=True))
 
-        def change(part: Array, noise: NoiseModel, block_id: Shape) -> Array:
+        def change(part: Array, noise: NoiseModel, block_id: tuple[int, ...]) -> Array:
             return self._change(part, by_index[block_id], noise, name)
 
         changes = parts.map_blocks(change, noise, meta=np.empty((0,) * 4, dtype))

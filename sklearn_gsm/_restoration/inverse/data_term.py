@@ -247,9 +247,9 @@ class VolumeTerm(DataTerm):
         blur, (counts, _) = self._blur, self._intensities(self.bounded(scene))
         predicted, sigmas = self._predict(counts)
         slopes, _ = self._score((self._observed - predicted) / sigmas)
-        dark_variance = float(self._curve[1][0]) - _ANSCOMBE + _TINY
-        ratios = slopes * sigmas / (predicted.clip(0) + dark_variance)
-        seen = blur.adjoint(np.float32(self._is_observed)).clip(_TINY)
+        dark_noise = (float(self._curve[1][0]) - _ANSCOMBE) ** 0.5
+        ratios = slopes * sigmas / (predicted.clip(0) + dark_noise + _TINY)
+        seen = blur.adjoint(self._is_observed.astype(np.float32)).clip(_TINY)
         counts *= np.maximum(1 + blur.adjoint(ratios) / seen, 0)
         return self._black + self._photon * counts[self._blur.inside]
 

@@ -59,7 +59,7 @@ class SmoothFill:
             means = np.vstack([_block_means(band, ALIGNMENT) for band in bands])
             self._overview = fill_smoothly(means)
 
-    def __getitem__(self, pixels: tuple[slice, slice]) -> Array:
+    def __getitem__(self, pixels: tuple[slice, ...]) -> Array:
         if self._overview is None:
             return self._image[pixels]
         blocks = (slice(s.start // ALIGNMENT, ceil(s.stop / ALIGNMENT)) for s in pixels)

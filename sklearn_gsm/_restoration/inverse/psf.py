@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
 from ..._io.psf import read_psf
-from ..._utils.types import Array, Shape
+from ..._utils.types import Array
 from ..noise.hot_pixels import repair_hot_pixels
 
 # A sum below this fraction of the absolute values' is zero but for rounding in float32.
@@ -35,7 +35,7 @@ class PSF(NamedTuple):
     """The kernel of each channel, and the shape that was given."""
 
     kernels: Array
-    given_shape: Shape
+    given_shape: tuple[int, ...]
 
     @property
     def reach(self) -> int:
@@ -59,12 +59,12 @@ class PSF(NamedTuple):
         points = (_BRIGHT * np.pad(kernel, 2) for kernel in in_focus)
         return not any(repair_hot_pixels(x, is_blurred=True).any() for x in points)
 
-    def check_image(self, shape: Shape, n_channels: int, name: str) -> None:
+    def check_image(self, shape: tuple[int, ...], n_channels: int, name: str) -> None:
         """Refuse other channels, or an image smaller than the PSF. A volume may be."""
         if not self.is_common and len(self.kernels) != n_channels:
             raise ValueError(
                 f"psf has {len(self.kernels)} channels, but {name} has {n_channels}. "
-                "If its axes are z, y and x, a file's header must say so, and an array "
+                "For a PSF with slices, a file's header must call them Z, and an array "
                 "needs volume=True."
             )
         if not self.is_volume and np.greater(self.given_shape, shape).any():
@@ -178,7 +178,8 @@ def _centre(kernel: Array) -> Array:
     """Return the index of a kernel's centre, which may lie between two pixels.
 
     A symmetric kernel's convolution with itself peaks at twice its centre. In a volume
-    that counts wherever it lies, and any other kernel's centre is its brightest voxel.
+    that counts wherever it lies. The brightest voxel is the centre of any other kernel,
+    and along any axis on which it is in the very middle.
 
     In an image, a kernel may be the trace of a motion, which has no centre of its own.
     It gets that of ``scipy.signal.convolve``, unless it is symmetric about another of
@@ -190,6 +191,6 @@ def _centre(kernel: Array) -> Array:
     is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernel**2)
     if kernel.ndim == 3:
         brightest = np.array(np.unravel_index(kernel.argmax(), kernel.shape))
-        return centre if is_symmetric else brightest
+        return np.where(is_symmetric & (2 * brightest != sides - 1), centre, brightest)
     is_central = np.all(((sides - 1) // 2 <= centre) & (centre <= sides // 2))
     return centre if is_symmetric and is_central else (sides - 1) // 2
