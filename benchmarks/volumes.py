@@ -16,6 +16,7 @@ from scipy import fft, ndimage, signal, spatial
 from timing import print_header, print_row
 
 from sklearn_gsm import GSMDeconvolver
+from sklearn_gsm._restoration.inverse import solver
 
 PEAKS = 20, 500
 SHAPE = 32, 64, 64
@@ -197,7 +198,7 @@ def bead(data: Path) -> None:
         print_row(name, ground, *(f"{x:.3f}" for x in np.divide(found, fluxes)))
 
 
-def run(shape: tuple[int, ...]) -> None:
+def run(shape: tuple[int, ...]) -> list[str]:
     """Time a volume on two threads. Memory is the process's peak, with the imports."""
     rng, psf = np.random.default_rng(0), widefield((33, 65, 65))
     image, _ = photograph(membranes((64, 128, 128), rng), psf, 500, rng)
@@ -208,17 +209,20 @@ def run(shape: tuple[int, ...]) -> None:
     times = time.perf_counter() - start, time.process_time() - processor
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     sizes = peak, peak - image.nbytes - result.nbytes
-    cells = [*(f"{x:.0f} s" for x in times), *(f"{x / 1e9:.2f} GB" for x in sizes)]
-    print_header("Voxels", "Time", "Processor", "Memory", "Beside input and output")
-    print_row(" x ".join(map(str, shape)), *cells)
+    return [*(f"{x:.0f} s" for x in times), *(f"{x / 1e9:.2f} GB" for x in sizes)]
 
 
 def speed(data: Path) -> None:
-    run((64, 256, 256))
+    print_header("Time", "Processor time", "Memory")
+    print_row(*run((64, 256, 256))[:3])
 
 
 def size(data: Path) -> None:
-    run((160, 512, 512))
+    """Measure the memory, which two iterations show as well as all twelve."""
+    solver.VOLUMES = solver.VOLUMES._replace(n_local=1)
+    print_header("Voxels", "Memory", "Beside the input and the output")
+    for shape in [(64, 256, 256), (160, 512, 512)]:
+        print_row(" x ".join(map(str, shape)), *run(shape)[2:])
 
 
 def main() -> None:

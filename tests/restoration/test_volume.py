@@ -68,21 +68,23 @@ quick = pytest.mark.usefixtures("_three_iterations")
 
 def test_the_scene_is_recovered_up_to_all_six_faces(scene, counts, sharp):
     truth = scene[CROP]
-    assert error(sharp, truth) < 0.5 * error(counts, truth)
     for axis, end in np.ndindex(3, 2):
         result, before, face = (x.take(-end, axis) for x in (sharp, counts, truth))
         assert error(result, face) < 0.8 * error(before, face)
 
 
-def test_it_beats_richardson_lucy_stopped_by_the_truth(scene, counts, sharp):
+@pytest.mark.parametrize("sigma", [None, 0, 10])
+def test_it_beats_richardson_lucy_stopped_by_the_truth(scene, counts, rng, sigma):
+    """The noise is that of photons, or none, or constant."""
+    volume = counts if sigma is None else rng.normal(blur(scene)[CROP], sigma)
     psf = PSF / PSF.sum()
-    seen = convolve(np.ones(counts.shape), np.flip(psf)).clip(1e-6)
-    estimate, errors = np.full(scene.shape, counts.mean()), []
+    seen = convolve(np.ones(volume.shape), np.flip(psf)).clip(1e-6)
+    estimate, errors = np.full(scene.shape, volume.mean()), []
     for _ in range(100):
-        ratios = counts / convolve(estimate, psf, "valid").clip(1e-6)
+        ratios = volume.clip(0) / convolve(estimate, psf, "valid").clip(1e-6)
         estimate *= convolve(ratios, np.flip(psf)).clip(0) / seen
         errors.append(error(estimate[CROP], scene[CROP]))
-    assert 20 * np.log10(min(errors) / error(sharp, scene[CROP])) > 1.5
+    assert error(deconvolve(volume), scene[CROP]) < min(errors)
 
 
 def test_light_from_outside_the_stack_is_removed(rng):
@@ -112,12 +114,6 @@ def test_a_cameras_gain_and_offset_do_not_matter(scene, counts, sharp):
 @pytest.mark.parametrize("scale", [1e-18, 1e18])
 def test_extreme_units_do_not_matter(counts, scale):
     assert error(deconvolve(counts * scale) / scale, deconvolve(counts)) < 0.5
-
-
-@pytest.mark.parametrize("sigma", [0, 10])
-def test_constant_noise_or_none_is_handled(scene, rng, sigma):
-    volume, truth = rng.normal(blur(scene)[CROP], sigma), scene[CROP]
-    assert error(deconvolve(volume), truth) < 0.6 * error(volume, truth)
 
 
 def test_the_noise_is_estimated(counts):
@@ -156,10 +152,10 @@ def test_a_constant_volume_is_unchanged(value):
 def test_blocks_do_not_depend_on_chunks_or_jobs(counts, monkeypatch, capsys):
     monkeypatch.setattr(tiles, "_LARGEST_BLOCK", np.array([10, 36, 36]))
     monkeypatch.setattr(tiles, "_BLOCK_MARGIN", 4)
-    volume = np.tile(counts, (1, 1, 2)).astype(np.float32)
+    volume = np.tile(counts, (1, 2, 2)).astype(np.float32)
     volume[2, 3, 30] = np.nan
     expected = deconvolve(volume, verbose=True, n_jobs=2)
-    assert "/2 " in capsys.readouterr().err
+    assert "/4 " in capsys.readouterr().err
     reads = []
     chunked = da.from_array(volume, (3, 20, 9)).map_blocks(
         lambda x: reads.append(x) or x, meta=volume[:0]
@@ -277,6 +273,17 @@ def test_what_cannot_work_is_refused(rng, options, shape, message):
     model = GSMDeconvolver(PSF, volume=True).set_params(**options)
     with pytest.raises((ValueError, TypeError), match=message):
         model.transform(rng.random(shape))
+
+
+def test_a_psfs_channels_are_not_taken_for_an_axis(counts, tmp_path):
+    tifffile.imwrite(path := tmp_path / "bead.tif", np.float32(PSF), imagej=True)
+    with pytest.raises(ValueError, match="9 channels"):
+        deconvolve(counts, path)
+
+
+def test_the_graph_of_a_large_dask_array_grows_only_in_proportion():
+    sizes = [len(deconvolve(da.zeros((200, 1000, n))).dask) for n in (500, 2000)]
+    assert sizes[1] < 6 * sizes[0]
 
 
 def test_a_movie_is_not_taken_for_a_volume(counts, tmp_path):

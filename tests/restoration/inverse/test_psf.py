@@ -76,6 +76,19 @@ def test_a_measured_bead_is_centred_and_loses_its_background(rng, centre, backgr
     assert_allclose(kernel, expected / expected.sum(), atol=0.04 / expected.sum())
 
 
+@pytest.mark.parametrize("peak", [300, 20_000])
+def test_a_cameras_offset_and_noise_leave_a_bead_its_light(rng, peak):
+    clean = bead((21, 41, 41), (10, 20, 20))
+    [kernel] = check_psf(rng.normal(peak * clean + 100, 3), is_volume=True).kernels
+    assert kernel.max() == pytest.approx(1 / clean.sum(), rel=0.05)
+
+
+def test_a_lopsided_psf_that_peaks_in_the_middle_stays_there():
+    psf = bead((9, 7, 7), (4, 3, 3))
+    psf[5:] *= 0.6
+    assert_allclose(check_psf(psf, is_volume=True).kernels, [psf / psf.sum()])
+
+
 def test_an_aberrated_bead_is_centred_on_its_brightest_voxel():
     aberrated = bead((24, 15, 15), (8, 7, 6)) + 0.6 * bead((24, 15, 15), (15, 7, 6))
     [kernel] = check_psf(aberrated, is_volume=True).kernels
