@@ -203,7 +203,8 @@ class VolumeTerm(DataTerm):
     A microscope loses so much along z that the scene must be taken to be sparse. So
     it has a floor at the black level, and ``f`` is Anscombe's root of the light above
     that, whatever the noise is. A step then changes a voxel in proportion to its
-    light, as one of Richardson-Lucy does. ``filled`` is the volume without its NaN.
+    light, as one of Richardson-Lucy does. ``filled`` is the volume without its NaN,
+    and ``first_guess`` is the same in the scene's units.
 
     The work is in float32, and in photons. Their size is chosen so that the brightest
     voxel has the noise of its count.
@@ -229,10 +230,7 @@ class VolumeTerm(DataTerm):
             self._count(observed), self._count(limits), blur, stabilizer, np.zeros(())
         )
         self._is_curved = True
-
-    def first_guess(self, filled: Array) -> Array:
-        """Return the volume itself as the part of a scene that it covers."""
-        return self._stabilize(self._count(filled))
+        self.first_guess = self._stabilize(self._count(filled))
 
     def bounded(self, scene: Array) -> Array:
         """Return the nearest scene that is nowhere below the black level."""

@@ -27,7 +27,7 @@ _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the 
 _MIN_SYMMETRY = 0.95
 # A measured bead stands at least this many times its noise above its background.
 _MIN_BEAD_HEIGHT = 15
-_MIN_LIGHT = 3 / 27**0.5  # This is three standard errors of the mean of 27 voxels.
+_MIN_LIGHT = 4 / 27**0.5  # This is four standard errors of the mean of 27 voxels.
 _RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
 
 

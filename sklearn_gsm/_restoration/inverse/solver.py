@@ -10,8 +10,8 @@ iteration is then plain denoising of an image whose missing pixels are filled in
 is the only iteration if none is missing.
 
 A volume arrives as one tall image, which has its slices one below the other. Its step
-toward the data is three-dimensional, and the denoiser sees its slices across each of
-the three axes in turn.
+toward the data is three-dimensional, and the denoiser sees its slices across the
+three axes in turn.
 """
 
 from functools import partial
@@ -100,9 +100,8 @@ class Solver(NamedTuple):
         masks = list(map(masked_out, _select(observed, channels)))
         for t, is_masked in enumerate(masks):
             if self.psf.is_volume:
-                is_masked &= (
-                    np.mean(observed[t][channels[0]][~is_masked] == 0) < _MAX_ZEROS
-                )
+                others = observed[t][channels[0]][~is_masked]
+                is_masked &= np.mean(others == 0) < _MAX_ZEROS
             for c in channels if is_masked.any() else ():
                 filled[t][c] = mirror_into(filled[t][c], is_masked)
                 unseen = np.nan if self.psf.reach else filled[t][c]
@@ -196,10 +195,8 @@ class Solver(NamedTuple):
             center = start.centers[c]
             if self.psf.is_volume:
                 filled, _ = stabilizer.inverse(guess[t, c].astype(float) + center)
-                terms[t, c] = term = VolumeTerm(
-                    image, filled, limits, blurs[c], stabilizer
-                )
-                guess[t, c] = term.first_guess(filled)
+                term = VolumeTerm(image, filled, limits, blurs[c], stabilizer)
+                terms[t, c], guess[t, c] = term, term.first_guess
             else:
                 terms[t, c] = DataTerm(image, limits, blurs[c], stabilizer, center)
         return blurs, terms, guess
