@@ -27,8 +27,10 @@ LEVELS = {
         *("display", "__init__", "_command _quickstart", "__main__"),
     ],
     "_gsm": [
+        "quadrature",
+        "priors",
         "radial",
-        "priors conditioning",
+        "conditioning",
         "model",
         "fit",
         "frozen methods",

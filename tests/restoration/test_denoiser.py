@@ -91,7 +91,7 @@ def test_a_stack_shares_its_noise_and_needs_one_shape(clean, rng):
     frames, model = list(rng.normal([clean[:60, :70]] * 3, 20)), GSMDenoiser(stack=True)
     first, *others = model.estimate_noise(frames)
     assert others == [first, first]
-    with pytest.raises(ValueError, match="stack=True the images must have one shape"):
+    with pytest.raises(ValueError, match="images of a stack must have one shape"):
         model.transform([*frames, clean])
 
 
