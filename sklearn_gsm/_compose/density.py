@@ -68,9 +68,10 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
     constant column gets a narrow peak, and the steps and the density are fitted to the
     other columns, unless one of them is frozen. Neither then sways a search.
 
-    A value on a step, such as a count, is scored as the mean density in its cell. That
-    is left to ``density`` if the transformer only scales the column. Otherwise all the
-    steps are fitted to values that are spread over their cells, with a fixed seed.
+    A count or a rounded value is scored as the mean density in its cell, which is the
+    interval that rounds to it. That is left to ``density`` if the transformer only
+    scales the column. Otherwise the training values are spread over their cells, with a
+    fixed seed.
 
     A row outside the transformer's domain, such as a negative value under a logarithm,
     has no density: it scores ``-inf``, and ``fit`` refuses it. If the transformer's

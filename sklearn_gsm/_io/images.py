@@ -38,9 +38,11 @@ class Description(NamedTuple):
 def read_frames(path: str | os.PathLike[str]) -> list[Array]:
     """Read every frame of an image file, exactly as the estimators read it.
 
-    Values are never rescaled, and no rotation tag is applied. Palettes and inks become
-    RGB. Each picture in a TIFF file is a frame, and so is each plane of a FITS cube. If
-    the frames are the channels of one picture, ``numpy.dstack`` joins them.
+    Values are never rescaled, and no rotation tag is applied. Palette and CMYK colours
+    become RGB. Each picture in a TIFF file is a frame, and so is each plane of a FITS
+    cube. If the frames are the channels of one picture, ``numpy.dstack`` joins them.
+
+    TIFF, FITS and some other formats need the extra ``formats``.
 
     Parameters
     ----------

@@ -366,7 +366,7 @@ class MarginalsDisplay:
         estimator : estimator
             A fitted ``GSMCopula``, ``GSMDensity`` or ``MonotoneCDFDensity``.
         X : array-like of shape (n_samples, n_features)
-            The rows. Missing values are left out.
+            The rows. Every column must hold numbers. Missing values are left out.
         columns : sequence of int or str, default=None
             The positions or the names of the columns to show. By default all are shown.
         bins : int, default=30
