@@ -80,7 +80,7 @@ def classify():
     extractors = {
         '`"scores"`': SubbandModel(random_state=0),
         '`"normalized"`': SubbandModel(features="normalized", random_state=0),
-        '`"normalized"`, as in the guide': SubbandModel(
+        '`"normalized"`, as in Textures': SubbandModel(
             wavelet="db3", n_levels=2, neighborhood="3x3", features="normalized"
         ),
         "Local binary patterns": FunctionTransformer(binary_patterns),

@@ -6,7 +6,7 @@ smaller toward the points where the density may have a narrow peak.
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -230,7 +230,8 @@ def _log_bin_masses(model: _Density, edges: Sequence[Array], center: Array) -> A
     fitted_peaks = [point for point in fitted if point is not None]
     peaks = np.array([center, np.zeros_like(center), *fitted_peaks])
     order = 16 if len(edges) == 1 else 3
-    rules = [_quadrature_rule(edges[j], peaks[:, j], order) for j in range(len(edges))]
+    steps = getattr(model, "steps_", np.zeros(len(edges)))
+    rules = map(partial(_quadrature_rule, order=order), edges, peaks.T, steps)
     nodes, log_weights, first_nodes = zip(*rules, strict=True)
     grid = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1)
     logpdf = model.score_samples if hasattr(model, "score_samples") else model.logpdf
@@ -241,7 +242,9 @@ def _log_bin_masses(model: _Density, edges: Sequence[Array], center: Array) -> A
     return log_terms
 
 
-def _quadrature_rule(edges: Array, peaks: Array, order: int) -> tuple[Array, ...]:
+def _quadrature_rule(
+    edges: Array, peaks: Array, step: float, order: int
+) -> tuple[Array, ...]:
     """Return the nodes along one axis, their log-weights, and where each bin starts.
 
     The bins are divided evenly into at least 256 cells in all, so that wide bins still
@@ -249,6 +252,9 @@ def _quadrature_rule(edges: Array, peaks: Array, order: int) -> tuple[Array, ...
     distances that shrink by a factor of 3, from 3 bins to about 1e-13 of a bin. Each
     cell then gets a Gauss-Legendre rule with ``order`` nodes. The third result has
     the index of the first node in each bin.
+
+    If the column has a ``step``, a score is already the mean density within half a step
+    of the node. The nodes keep that far from the edges, so that no mass crosses them.
     """
     cells_per_bin = 1 + 255 // (len(edges) - 1)
     even_cuts = np.linspace(edges[:-1], edges[1:], cells_per_bin, endpoint=False)
@@ -258,5 +264,8 @@ def _quadrature_rule(edges: Array, peaks: Array, order: int) -> tuple[Array, ...
     unit_nodes, unit_weights = np.polynomial.legendre.leggauss(order)
     half_widths = np.diff(cuts)[:, None] / 2
     nodes = cuts[:-1, None] + half_widths * (1 + unit_nodes)
+    bins = np.searchsorted(edges, cuts[:-1, None], "right")
+    margin = min(step, edges[1] - edges[0]) / 2
+    nodes = nodes.clip(np.take(edges, bins - 1) + margin, np.take(edges, bins) - margin)
     log_weights = np.log(half_widths * unit_weights)
     return nodes.ravel(), log_weights.ravel(), order * np.searchsorted(cuts, edges[:-1])

@@ -115,3 +115,12 @@ def test_a_histogram_fit_has_the_least_divergence(photos):
 def test_a_histogram_fit_recovers_the_shape_from_rounded_values(rng):
     model = fit_histogram(rng.laplace(0, 3, 50_000).round())
     assert model.prior_.shape == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("step", [1, 0.25])
+@pytest.mark.parametrize("n_values", [1, 2])
+def test_the_masses_of_counts_are_their_probabilities(rng, step, n_values):
+    model = MonotoneCDFDensity().fit(step * rng.poisson(0.5, (20_000, 1)))
+    edges = np.arange(-0.5, 4, n_values)
+    expected = np.diff(stats.poisson(0.5).cdf(edges))
+    assert bin_masses(model, [step * edges]) == pytest.approx(expected, abs=0.015)

@@ -174,7 +174,7 @@ def read_luminance(image: ImageLike, name: str, channel: int | None = None) -> A
         raise ValueError(
             f"{name} has {len(channels)} channels of data, so it is neither grey nor "
             "RGB. Choose one with the parameter channel. If the last is alpha, leave "
-            "it out, or pass PIL.Image.fromarray(array)."
+            "it out, or pass the image's file."
         )
     red, green, blue = channels.astype(dtype, order="C")
     return green + 0.299 * (red - green) + 0.114 * (blue - green)
