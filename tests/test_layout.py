@@ -33,7 +33,7 @@ LEVELS = {
         "conditioning",
         "model",
         "fit",
-        "frozen methods",
+        "frozen",
         "density",
     ],
 }

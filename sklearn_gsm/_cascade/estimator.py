@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -34,8 +35,7 @@ from .._wavelets.spectra import level_shape
 from .._wavelets.stencil import sample_positions
 from .autoregression import Bands, distance_to_ancestor, draw_details, draw_pairs
 from .fit import Forest, Objective, run_bfgs
-from .hidden_markov import HiddenMarkovTree, States
-from .trees import TreeDensity, to_trees
+from .hidden_markov import HiddenMarkovTree, States, TreeDensity, to_trees
 
 
 class GSMCascade(ImageLikelihood):
@@ -179,20 +179,16 @@ class GSMCascade(ImageLikelihood):
         """
         images, weights = named_images(X, sample_weight)
         self._check_parameters()
-        n_levels, approximation, forests = self.n_levels, [], []
-        for sample in self._training_trees(images, weights):
-            student = GSMDensity("student", random_state=self._dequantizer.seed)
-            roots = sample._replace(parts=[part[:, :1] for part in sample.parts])
-            approximation.append(fit_subband(student, roots).estimator)
-            nodes = np.vstack(sample.parts)[:, 1:]
-            tree_weights = np.array(weights_or_ones(sample.row_weights(), len(nodes)))
-            forests += [Forest(trees, tree_weights) for trees in np.hsplit(nodes, 3)]
+        n_levels, samples = self.n_levels, self._training_trees(images, weights)
+        approximation = [_fit_student(s, self._dequantizer.seed) for s in samples]
+        forests = [forest for sample in samples for forest in _forests(sample)]
 
         states = States.grid(self.shape, self.n_states)
         loss = Objective(forests, n_levels, states, self.mu, self.n_jobs)
         x, self.n_iter_, self.converged_ = run_bfgs(loss, self.tol, self.max_iter)
 
         self.mu_ = loss.mu(x)
+        # These gains are in steps of the pixels, by channel, orientation and level.
         gains = loss.gains(x).reshape(-1, 3, n_levels)
         steps = self._dequantizer.steps[:, None, None]
         self.gains_ = in_image_order(list(gains.mT * steps))
@@ -275,13 +271,13 @@ class GSMCascade(ImageLikelihood):
         check_sample_size(n_samples, size, 1)
         rng = sampling_random_state(self, random_state)
         student, grid = self._log_density.approximation[0], self._dequantizer.grids[0]
-        roots = level_shape(size, self.n_levels)
+        height, width = level_shape(size, self.n_levels)
         images = []
         for _ in range(n_samples):
             bands = self.sample_trees(size, rng)
             details = [[bands[j, k] for k in range(3)] for j in range(self.n_levels)]
-            draws = student.sample(roots[0] * roots[1], random_state=rng)
-            coarsest = grid.step * draws.reshape(roots)
+            draws = student.sample(height * width, random_state=rng)
+            coarsest = grid.step * draws.reshape(height, width)
             images.append(reconstruct(coarsest, details, self.wavelet))
         return np.array(images) + grid.origin
 
@@ -326,7 +322,10 @@ class GSMCascade(ImageLikelihood):
         seed = draw_seed(self.random_state)
 
         def n_bytes(shape: Shape, quota: float) -> float:
-            """Count one float64 for each pixel, or four for each leaf of the quota."""
+            """Count a float64 for each pixel, or for each node of the trees kept.
+
+            A tree has 4/3 as many nodes as leaves, and there are three orientations.
+            """
             return 8 * n_channels * min(shape[0] * shape[1], 4 * quota)
 
         draw = partial(_draw_trees, self.wavelet, self.n_levels, seed)
@@ -338,6 +337,7 @@ class GSMCascade(ImageLikelihood):
             rng = np.random.default_rng(seed)
             for grid, sample in zip(self._dequantizer.grids, by_channel, strict=True):
                 for rows in sample.parts:
+                    # Each level doubles a constant, which leaves the details alone.
                     rows[:, 0] -= 2**self.n_levels * grid.origin
                     rows[:] = rng.normal(rows / grid.step, 12**-0.5)
         return by_channel
@@ -363,13 +363,27 @@ class GSMCascade(ImageLikelihood):
         return self.mu_ if self.mu is None else self.mu
 
 
+def _fit_student(sample: RowSample, seed: int) -> BaseEstimator:
+    """Fit the distribution of one channel's approximation, which is in column 0."""
+    values = sample._replace(parts=[part[:, :1] for part in sample.parts])
+    return fit_subband(GSMDensity("student", random_state=seed), values).estimator
+
+
+def _forests(sample: RowSample) -> list[Forest]:
+    """Divide one channel's trees by their orientation."""
+    nodes = np.vstack(sample.parts)[:, 1:]
+    weights = np.array(weights_or_ones(sample.row_weights(), len(nodes)))
+    return [Forest(trees, weights) for trees in np.hsplit(nodes, 3)]
+
+
 def _draw_trees(
     wavelet: str, n_levels: int, seed: int, image: ImageLike, name: str, quota: float
 ) -> dict[tuple[str, int], Array]:
     """Return each channel's ``sample_values``, and a sample of its trees.
 
-    A row has a coefficient of the approximation, and then its three trees. There are
-    about ``quota`` leaves in each orientation.
+    The former are distinct pixel values, which show the step. A row of the latter has a
+    coefficient of the approximation, and then its three trees. There are about
+    ``quota`` leaves in each orientation.
     """
     samples = {}
     for c, pixels in enumerate(read_in_model_order(image, name, is_training=True)):

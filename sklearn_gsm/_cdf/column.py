@@ -21,6 +21,7 @@ from .._stats.univariate import UnivariateDistribution, invert, sinh_spaced_knot
 from .._utils.types import Array
 from .network import Layer, log_mass, log_pdf, logit_cdf
 
+# These are the tail_slopes of a Component whose two tails are of one kind.
 EXPONENTIAL, HEAVY = (1.0, 1.0), (0.0, 0.0)
 # This weight costs no likelihood to speak of, and is far above the precision of a CDF.
 _BACKGROUND_WEIGHT = 1e-5
@@ -85,7 +86,14 @@ class Component:
         return [Layer(matrix / self.scale, bias, factor), *self.layers[1:]]
 
     def _slope_at(self, t: Array) -> Array:
-        return np.take(self.tail_slopes, t > 0)
+        left, right = self.tail_slopes
+        return np.where(t > 0, right, left)
+
+
+def logistic_component(center: float, width: float) -> Component:
+    """Return the logistic distribution with 99% of its mass within this width."""
+    # The logits then run from -5 to 5.
+    return Component(center, width, EXPONENTIAL, linear_network(10))
 
 
 def linear_network(slope: float) -> list[Layer]:
@@ -98,8 +106,9 @@ class ColumnDistribution(UnivariateDistribution):
     """The mixture of ``components`` with ``weights``, mixed in turn with ``spikes``.
 
     The first component has the largest weight. A spike's weight is its share of
-    the mass that the spikes before it leave. ``bin_width`` is 0 if there is none.
-    ``bounds`` affect only samples. Values ``x`` have shape (n_values,).
+    the mass that the spikes before it leave. ``bin_width`` is the user's, or 0, and
+    ``lattice`` has the step that the values themselves show. ``bounds`` affect only
+    samples. Values ``x`` have shape (n_values,).
     """
 
     components: Sequence[Component]
@@ -131,7 +140,7 @@ class ColumnDistribution(UnivariateDistribution):
         It bounds the loss on a new value between distant parts of the mixture. It also
         keeps the CDF increasing there in floating point, so that it can be inverted.
         """
-        wide = Component((low + high) / 2, high - low, EXPONENTIAL, linear_network(10))
+        wide = logistic_component((low + high) / 2, high - low)
         weights = np.r_[self.weights * (1 - _BACKGROUND_WEIGHT), _BACKGROUND_WEIGHT]
         return replace(self, components=[*self.components, wide], weights=weights)
 
@@ -140,7 +149,8 @@ class ColumnDistribution(UnivariateDistribution):
         logits, *others = (component.logit_cdf(x) for component in self.components)
         if others:
             each = np.array([logits, *others])
-            logits = self._mix(-softplus(-each)) - self._mix(-softplus(each))
+            log_cdfs, log_sfs = -softplus(-each), -softplus(each)
+            logits = self._mix(log_cdfs) - self._mix(log_sfs)
         for spike in reversed(self.spikes):
             logits = spike.mix_logits(logits, x)
         return logits
@@ -195,6 +205,7 @@ class ColumnDistribution(UnivariateDistribution):
         peaks = [spike.location[0] for spike in self.spikes]
         if len(self.components) > 1:
             peaks += [c.center for c in self.components]
+        # The convolution turns a narrow peak into a box, with a jump at each side.
         jumps = [peak + side * half_width for peak in peaks for side in (-1, 1)]
         return CheckedTable(exact, start, stop, 1e-8, jumps=jumps)
 
@@ -206,6 +217,7 @@ class ColumnDistribution(UnivariateDistribution):
         if self.bin_width:
             x = self.quantiles(rng.logistic(size=n_samples))
             return x + self.bin_width * rng.uniform(-0.5, 0.5, n_samples)
+        # The components are sampled by inversion, truncated to the cells in the bounds.
         smooth, step = self.without_spikes, self.step
         limits = np.add(self.bounds, [-step / 2, step / 2])
         low, high = expit(smooth.logits_at_limits(limits))

@@ -18,7 +18,7 @@ import numpy as np
 from sklearn.utils import gen_even_slices
 
 from .._stats.columns import Column, find_bounds, split_atoms
-from .._stats.spike import Spike
+from .._stats.spike import MAX_SHARE_OF_LOW_BIN, Spike
 from .._utils.parallel import map_tasks
 from .._utils.types import Array
 from .column import ColumnDistribution, Component
@@ -115,9 +115,8 @@ def _divide(
     parts.sort(key=lambda part: -part.counts.sum())
     totals = np.array([part.counts.sum() for part in parts] + [n for _, n in others])
     mixture = [component for component, _ in others], totals / totals.sum()
-    return ColumnDistribution(
-        *mixture, spikes, bin_width, column.lattice, bounds
-    ), parts
+    rest = ColumnDistribution(*mixture, spikes, bin_width, column.lattice, bounds)
+    return rest, parts
 
 
 def _part(
@@ -158,12 +157,11 @@ def _split_tall_bins(column: Column, width: float) -> tuple[list[Spike], Array]:
     Without a bin width, a repeated value makes the likelihood unbounded, so a spike
     takes all of its count. With one, the likelihood is bounded, but a network can't fit
     one tall bin among many low ones. The spike then takes only the excess over the
-    largest other count. As a rule of thumb, the bins are "many" if none of the others
-    has over 15% of their rows.
+    largest other count.
     """
     values, counts, spikes = column.values, column.counts, []
     atoms, _, others = split_atoms(values, counts, column.scale, width)
-    for atom in atoms if others.max() <= 0.15 * others.sum() else []:
+    for atom in atoms if others.max() <= MAX_SHARE_OF_LOW_BIN * others.sum() else []:
         clipped = np.where(values == atom.location, others.max(), counts)
         spikes.append(replace(atom, weight=1 - clipped.sum() / counts.sum()))
         counts = clipped

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._stats.robust import weighted_quantiles
 from .._utils.types import Array
-from .column import EXPONENTIAL, HEAVY, Component, linear_network
+from .column import HEAVY, Component, linear_network, logistic_component
 
 # A tail is heavy if a generalized Pareto distribution beats an exponential one by this
 # many nats. The test is lenient, since a heavy tail that is missed costs much.
@@ -60,7 +60,7 @@ def split_outliers(
             continue
         mean = np.average(x[stop:], weights=n[stop:])
         gap = mean - x[stop - 1]
-        outliers = Component(sign * mean, gap, EXPONENTIAL, linear_network(10))
+        outliers = logistic_component(sign * mean, gap)
         groups.append((outliers, n_above[stop - 1]))
         values, counts = sign * x[:stop][::sign], n[:stop][::sign]
     return groups, values, counts

@@ -16,12 +16,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, PowerTransformer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._stats.columns import Column, column_steps, describe_columns
+from .._cdf.density import MonotoneCDFDensity
+from .._stats.columns import Column, centers_and_scales, column_steps, describe_columns
 from .._stats.columnwise import InformationCriteriaMixin
 from .._stats.spike import Spike, find_spike
 from .._utils.estimators import (
@@ -43,9 +46,8 @@ from .._utils.validation import (
     validate_rows,
     weights_or_ones,
 )
-from .fitting import Bijection, Columns, Fitter, check_step, steps_of, take
-from .maps import takes_missing
-from .parameters import count_density_parameters, count_step_parameters
+from .fitting import Bijection, Columns, Fitter, Stage, check_step, steps_of, take
+from .maps import Linear, Scaling, takes_missing
 from .ties import Cells, Constants, is_constant
 from .truncation import TruncatedDensity, can_sample
 
@@ -309,9 +311,11 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
             one with the largest weight.
         """
         rows = self._varying(self._check_rows(X))
-        return self._model.call(
-            "predict", rows, lambda: self._mixing_weights().argmax()
-        )[0]
+
+        def heaviest_component() -> np.intp:
+            return self._mixing_weights().argmax()
+
+        return self._model.call("predict", rows, heaviest_component)[0]
 
     @available_if(_density_has("tail_probability"))
     @per_row
@@ -412,12 +416,12 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
 
     def _count_parameters(self, bijection: Bijection, output: Array) -> float:
         """Add up the parameters. The spike has its weight, and a constant its value."""
-        unfrozen = list(steps_of(self.transformer_, frozen=False))
+        unfrozen = list(steps_of(self.transformer_, with_frozen=False))
         stages = [stage for stage in bijection.stages if stage.step in unfrozen]
-        in_steps = sum(count_step_parameters(stage, self.density_) for stage in stages)
+        in_steps = sum(_count_step_parameters(stage, self.density_) for stage in stages)
         in_ties = bool(self._spike) + len(self.constant_columns_)
         row = bijection.header.attach(output[:1])
-        return count_density_parameters(self.density_, row) + in_steps + in_ties
+        return _count_density_parameters(self.density_, row) + in_steps + in_ties
 
     def _p_values_without_spike(self, values: Array) -> Array:
         p_values = self._model.tail_probability(self._varying(values))
@@ -429,8 +433,65 @@ class TransformedDensity(MetaEstimatorMixin, MeanScoreMixin, BaseEstimator):
 
 def _find_spike(X: Array, weights: Array, columns: list[Column]) -> Spike | None:
     """Find a row that is repeated very often, among the complete rows that count."""
-    counts = (weights > 0) & ~np.isnan(X).any(axis=1)
-    if not counts.any():
+    is_used = (weights > 0) & ~np.isnan(X).any(axis=1)
+    if not is_used.any():
         return None
-    center, scale = np.array([(c.center, c.scale) for c in columns]).T
-    return find_spike(X[counts], weights[counts], center, scale, favor_center=False)
+    center, scale = centers_and_scales(columns)
+    return find_spike(X[is_used], weights[is_used], center, scale, favor_center=False)
+
+
+def _count_density_parameters(density: BaseEstimator, rows: ArrayLike) -> float:
+    """Read the count off the AIC, because scikit-learn's mixtures keep it private."""
+    count = innermost(density).aic(rows) / 2 + density.score_samples(rows).sum()
+    return round(float(count), 6)  # The subtraction leaves a rounding error.
+
+
+def _count_step_parameters(stage: Stage, density: BaseEstimator) -> float:
+    """Count the parameters that a fitted step adds to those of the density.
+
+    A step can state the count as ``n_parameters_``. Otherwise every float among its
+    fitted attributes counts, such as the exponents of a PowerTransformer.
+    """
+    step = stage.step
+    if isinstance(step, FunctionTransformer):
+        return 0
+    if hasattr(step, "n_parameters_"):
+        return step.n_parameters_
+    if isinstance(stage.map, Scaling | Linear):
+        return _count_affine_parameters(stage, density)
+    fitted = [value for name, value in vars(step).items() if name.endswith("_")]
+    is_standardized = isinstance(step, PowerTransformer) and step.standardize
+    in_affine = _count_affine_parameters(stage, density) if is_standardized else 0
+    return _count_floats(fitted) + in_affine
+
+
+def _count_affine_parameters(stage: Stage, density: BaseEstimator) -> int:
+    """Count the shifts, scales and angles that the density doesn't learn for itself.
+
+    The others leave the family of distributions as it is, so they aren't free. That is
+    all of them, for a density with its own location and a full scatter.
+    """
+    step, d, model = stage.step, len(stage.columns), innermost(density)
+    default = "diag" if isinstance(model, MonotoneCDFDensity) else "full"
+    covariance = getattr(model, "covariance_type", default)
+    is_frozen = isinstance(density, FrozenEstimator)
+    options = ("with_mean", "with_centering"), ("with_std", "with_scaling", "whiten")
+    shifts, scales = (all(getattr(step, n, True) for n in names) for names in options)
+    count = 0
+    if is_frozen or getattr(model, "assume_centered", False):
+        count += d * (shifts and not isinstance(step, MaxAbsScaler))
+    if is_frozen or covariance == "spherical":
+        count += d * scales
+    is_factorized = covariance in ("diag", "spherical")
+    if isinstance(stage.map, Linear) and (is_frozen or is_factorized):
+        only_rotates = isinstance(step, PCA)
+        count += d * (d - 1) // (2 if only_rotates else 1)
+    return count
+
+
+def _count_floats(value: object) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_count_floats, value))
+    if isinstance(value, np.ndarray):
+        return value.size * (value.dtype.kind == "f")
+    return int(isinstance(value, float))

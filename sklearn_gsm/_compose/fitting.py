@@ -9,6 +9,10 @@ step overwrite its own, and apply the order once, at the end. For example::
 
 becomes ``log`` of column 2, ``scaler`` of columns 0 and 1, ``pca`` of columns 0 and 1,
 and the order ``[2, 0, 1]``. The log-Jacobian is the sum of those of the three steps.
+
+``Fitter`` walks through the transformer, and lists each single step as a ``Stage``. The
+result is a ``Bijection``. The input's constant columns are in none of the stages, since
+``ties`` scores them.
 """
 
 from collections.abc import Iterator
@@ -74,13 +78,19 @@ class Bijection(NamedTuple):
 class Columns(NamedTuple):
     """The columns that a part of the transformer receives or returns.
 
-    ``positions`` says where they are kept. A constant column is kept nowhere, and has
-    the position -1. It is listed all the same, because a ColumnTransformer may refer to
-    it. ``example`` is a table with the names and types that scikit-learn would pass on.
+    ``positions`` are their indices in ``Fitter.rows``. A constant column isn't there,
+    and has the position -1. It is listed all the same, because a ColumnTransformer may
+    refer to it. ``example`` is a table with the names and types that scikit-learn would
+    pass on. Its values don't matter.
     """
 
     positions: Array
     example: ArrayLike
+
+    @property
+    def varies(self) -> Array:
+        """A mask of the columns that aren't constant."""
+        return self.positions >= 0
 
 
 class Fitter:
@@ -97,13 +107,14 @@ class Fitter:
     def fit(self, transformer: Transformer, columns: Columns) -> Bijection:
         """Fit a transformer in place."""
         with np.errstate(all="ignore"):
-            positions, example = self._fit_part(transformer, columns, is_frozen=False)
-        header = Header.of(example).select(positions >= 0)
-        return Bijection(self.stages, positions[positions >= 0], header)
+            output = self._fit_part(transformer, columns, is_frozen=False)
+        header = Header.of(output.example).select(output.varies)
+        return Bijection(self.stages, output.positions[output.varies], header)
 
     def _fit_part(
         self, part: Transformer, columns: Columns, is_frozen: bool
     ) -> Columns:
+        """Add a part's stages, and return its output. A frozen part isn't refitted."""
         if isinstance(part, FrozenEstimator):
             return self._fit_part(part.estimator, columns, is_frozen=True)
         if isinstance(part, ColumnTransformer):
@@ -112,7 +123,7 @@ class Fitter:
             for _, step in part.steps:
                 columns = self._fit_part(step, columns, is_frozen)
             return columns
-        if part in (None, "passthrough") or (columns.positions < 0).all():
+        if part in (None, "passthrough") or not columns.varies.any():
             return columns
         return self._fit_step(part, columns, is_frozen)
 
@@ -120,21 +131,16 @@ class Fitter:
         self, step: BaseEstimator, columns: Columns, is_frozen: bool
     ) -> Columns:
         """Fit a single step to those of its columns that vary."""
-        varies, header = columns.positions >= 0, Header.of(columns.example)
+        varies, header = columns.varies, Header.of(columns.example)
         positions, own_header = columns.positions[varies], header.select(varies)
-        X, weights = take(self.rows, positions), self.weights
+        X = take(self.rows, positions)
         if not takes_missing(step):
             _check_complete(step, np.isnan(X))
         if not is_frozen:
-            if isinstance(step, FunctionTransformer):  # Its own check refuses polars.
-                step.set_params(check_inverse=False)
-            if getattr(step, "n_components", None) == len(varies):  # As in PCA(d).
+            # PCA(d) means all the columns, and it gets only those that vary.
+            if getattr(step, "n_components", None) == len(varies):
                 step.set_params(n_components=len(positions))
-            # A step that takes no weights can still leave out rows of weight zero.
-            is_kept: Array | slice = slice(None)
-            if weights is not None and not has_fit_parameter(step, "sample_weight"):
-                is_kept = weights > 0
-            fit_weighted(step, own_header.attach(X[is_kept]), weights)
+            _fit_in_place(step, X, own_header, self.weights)
         example = step.transform(own_header.attach(X[:1]))
         if (width := np.shape(example)[-1]) != len(positions):
             change = f"keeps {width} of" if width < len(positions) else "adds to its"
@@ -155,15 +161,15 @@ class Fitter:
         for name, part, chosen in _parts(transformer, columns):
             selected = _safe_indexing(columns.example, chosen.tolist(), axis=1)
             inputs = Columns(columns.positions[chosen], selected)
-            outputs = self._fit_part(part, inputs, is_frozen).positions
+            output = self._fit_part(part, inputs, is_frozen)
             if name in (factors := transformer.transformer_weights or {}):
                 if not factors[name]:
                     refuse(transformer, f"its weight for {name!r} is zero")
-                varying = outputs[outputs >= 0]
+                varying = output.positions[output.varies]
                 scaling = Scaling(np.full(len(varying), factors[name]))
                 self._add(Stage(FunctionTransformer(), scaling, varying))
-            order.extend(outputs)
-        if min(order) >= 0:  # The parts can then name their own output.
+            order.extend(output.positions)
+        if columns.varies.all():  # The fitted parts can then name their own output.
             row = Header.of(columns.example).attach(first_row)
             example = transformer.transform(row)
         return Columns(np.array(order), example)
@@ -185,7 +191,9 @@ class Fitter:
         self.stages.append(stage)
 
 
-def steps_of(transformer: Transformer, frozen: bool = True) -> Iterator[BaseEstimator]:
+def steps_of(
+    transformer: Transformer, with_frozen: bool = True
+) -> Iterator[BaseEstimator]:
     """Yield the single steps within a transformer, with or without the frozen ones."""
     if isinstance(transformer, Pipeline):
         parts = [step for _, step in transformer.steps]
@@ -194,13 +202,13 @@ def steps_of(transformer: Transformer, frozen: bool = True) -> Iterator[BaseEsti
         entries = getattr(transformer, "transformers_", unfitted)
         parts = [step for _, step, _ in entries if step != "drop"]
     elif isinstance(transformer, FrozenEstimator):
-        parts = [transformer.estimator] if frozen else []
+        parts = [transformer.estimator] if with_frozen else []
     else:
         parts = []
         if transformer not in (None, "passthrough"):
             yield transformer
     for part in parts:
-        yield from steps_of(part, frozen)
+        yield from steps_of(part, with_frozen)
 
 
 def check_step(step: BaseEstimator) -> None:
@@ -228,6 +236,17 @@ def take(X: Array, columns: Array) -> Array:
 def _as_index(columns: Array) -> Array | slice:
     is_consecutive = len(columns) and (np.diff(columns) == 1).all()
     return slice(columns[0], columns[-1] + 1) if is_consecutive else columns
+
+
+def _fit_in_place(
+    step: BaseEstimator, X: Array, header: Header, weights: Array | None
+) -> None:
+    """Fit a step. If it takes no weights, it still leaves out rows of weight zero."""
+    if isinstance(step, FunctionTransformer):  # Its own check refuses polars.
+        step.set_params(check_inverse=False)
+    if weights is not None and not has_fit_parameter(step, "sample_weight"):
+        X = X[weights > 0]
+    fit_weighted(step, header.attach(X), weights)
 
 
 def _check_complete(step: BaseEstimator, is_missing: Array) -> None:
@@ -275,12 +294,15 @@ def _parts(
 
     The parts must use every column exactly once.
     """
+    # A selection may be of names, indices or a mask. Applied to a row whose values are
+    # the columns' indices, each kind gives indices.
     header, indices = Header.of(columns.example), np.arange(len(columns.positions))
     row, parts = header.attach(indices[None]), []
     n_uses, is_remainder = np.zeros_like(indices), np.ones(len(indices), bool)
     for name, part, selection in transformer.transformers_:
         chosen = np.flatnonzero(is_remainder) if name == "remainder" else selection
-        if 0 not in np.shape(selected := _safe_indexing(row, chosen, axis=1)):
+        selected = _safe_indexing(row, chosen, axis=1)
+        if 0 not in np.shape(selected):  # A part may select no columns.
             chosen = np.ravel(selected).astype(int)
             is_remainder[chosen] = False
             np.add.at(n_uses, chosen, part != "drop")

@@ -194,9 +194,8 @@ class Power:
         is_box_cox, lambdas = step.method == "box-cox", step.lambdas_.astype(np.float64)
         low, high = np.nanmin(X, axis=0), np.nanmax(X, axis=0)
         ends = np.array([low, np.where(high > low, high, _two_rows(X)[1])])
-        powers = cls(is_box_cox, lambdas, Scaling(np.ones(len(lambdas)))).forward(ends)[
-            0
-        ]
+        unscaled = cls(is_box_cox, lambdas, Scaling(np.ones(len(lambdas))))
+        powers, _ = unscaled.forward(ends)
         n_floats = np.ptp(powers, axis=0) / np.spacing(np.abs(powers).max(axis=0))
         if not (n_floats >= _FEWEST_FLOATS).all():
             refuse(

@@ -90,10 +90,9 @@ class Cells:
         """
         if not self.widths.any():
             return log_density(X)
-        midpoints = np.tile(
-            (np.arange(_N_POINTS)[:, None] + 0.5) / _N_POINTS, X.shape[1]
-        )
-        points = np.random.default_rng(0).permuted(midpoints, axis=0)
+        midpoints = (np.arange(_N_POINTS)[:, None] + 0.5) / _N_POINTS
+        rng = np.random.default_rng(0)
+        points = rng.permuted(np.tile(midpoints, X.shape[1]), axis=0)
         terms = [log_density(self._moved(X, point)) for point in points]
         n_halves = ((X == 0) & self.has_half).sum(axis=1)
         return logsumexp(terms, axis=0) - np.log(_N_POINTS) - np.log(2) * n_halves
@@ -105,7 +104,7 @@ class Cells:
 
 def _width(column: Column) -> float:
     """Return a column's step, or 0 if the centre of a cell can stand for the cell."""
-    is_wide = column.step > _NARROW_CELL * column.scale or (
-        column.step and column.atoms
-    )
-    return column.step if is_wide and not column.is_constant else 0.0
+    if not column.step or column.is_constant:
+        return 0.0
+    is_wide = column.step > _NARROW_CELL * column.scale
+    return column.step if is_wide or column.atoms else 0.0

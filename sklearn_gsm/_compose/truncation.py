@@ -13,8 +13,6 @@ column would have no fourth moment, the density is tapered: a draw beyond the da
 accepted with a probability that falls as the fourth power of its distance.
 """
 
-import copy
-import inspect
 from collections.abc import Callable, Iterable
 from math import ceil
 from typing import cast
@@ -24,7 +22,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from .._utils.estimators import innermost
+from .._utils.estimators import innermost, sample_from
 from .._utils.parallel import fill_blocks
 from .._utils.types import Array
 from .._utils.validation import draw_seed
@@ -138,17 +136,7 @@ class TruncatedDensity:
 
     def _draw(self, n_samples: int, rng: np.random.RandomState) -> Array:
         """Draw transformed rows, with new random numbers each time."""
-        density, seed = innermost(self.density), draw_seed(rng)
-        if "random_state" in inspect.signature(density.sample).parameters:
-            return np.asarray(density.sample(n_samples, random_state=seed), np.float64)
-        # scikit-learn's mixtures have their seed as an attribute, sort their draws by
-        # component, and return the components too.
-        density = copy.copy(density)
-        density.random_state = seed
-        draws = density.sample(n_samples)
-        return rng.permutation(
-            np.asarray(draws[0] if isinstance(draws, tuple) else draws)
-        )
+        return sample_from(innermost(self.density), n_samples, draw_seed(rng))
 
     def _rejects(self, X: Array, rng: np.random.RandomState) -> Array:
         """Mark the drawn values that the range or the taper rejects."""

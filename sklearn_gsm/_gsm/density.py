@@ -1,22 +1,28 @@
-"""``GSMDensity``: its parameters, its fit, and the models that are derived from it."""
+"""``GSMDensity``. Each method validates its input, and passes it on.
+
+``fit`` calls ``fit_mixture`` in ``fit/stages.py``. The other methods call the fitted
+``Mixture``, or with ``conditional=True`` the ``ConditionalModel``.
+"""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._stats.columnwise import is_joint
+from .._stats.columnwise import ColumnwiseMixin, InformationCriteriaMixin, is_joint
 from .._stats.spike import Spike
 from .._utils.estimators import AllowsMissingMixin, unfitted_on_error
 from .._utils.frames import Header
-from .._utils.lazy import in_memory, is_lazy, made_up_rows
+from .._utils.lazy import in_memory, is_lazy, made_up_rows, per_row
+from .._utils.parallel import fill_blocks
 from .._utils.partitions import Partitions
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import (
@@ -24,33 +30,49 @@ from .._utils.validation import (
     check_common_parameters,
     check_count,
     check_flag,
+    check_n_columns,
+    check_n_samples,
     check_observed,
+    check_option,
     check_positive,
+    check_rows,
     check_tol,
     check_training_rows,
+    check_unmasked,
     choose,
     draw_seed,
     fits_in_memory,
+    sampling_random_state,
+    validate_rows,
 )
+from .conditioning.distribution import ConditionalDistribution
 from .fit.incremental import add_chunk, rows_to_keep
-from .fit.long_table import LongTable, gains_by_sample
+from .fit.long_table import LongTable, begins_with_sample
 from .fit.preprocessing import Settings
 from .fit.rows import TrainingRows
 from .fit.size import choose_size
 from .fit.stages import Fit, fit_mixture
 from .frozen import FrozenGSMDensity, check_projection, checked_mixture, checked_spike
-from .methods import FittedGSMMixin
+from .model.conditional import ConditionalModel, conditional_distribution
 from .model.mixture import Mixture
-from .model.tails import PValues
+from .model.tails import PValues, UnivariateMixture
+from .model.wiener import with_noise
 from .priors import Prior, PriorLike, as_prior
+from .radial import RadialTables
 
 # The largest mixtures of image patches in the literature have a few hundred components.
 _MAX_COMPONENTS = 1024
 # About this many matrices of a scatter's size exist at once during an iteration.
 _MATRICES_PER_COMPONENT = 12
+_MULTIPLIER_ESTIMATES = {
+    "posterior": RadialTables.posterior_multipliers,
+    "ml": RadialTables.ml_multipliers,
+}
 
 
-class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
+class GSMDensity(
+    ColumnwiseMixin, InformationCriteriaMixin, AllowsMissingMixin, BaseEstimator
+):
     """A Gaussian scale mixture, or a mixture of them.
 
     A Gaussian scale mixture (GSM) is the distribution of ``location + z U``, where
@@ -205,7 +227,9 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
     array([0.73, 0.01])
     """
 
-    _kept_rows: TrainingRows | None
+    _kept_rows: TrainingRows | None  # The first rows that partial_fit was given.
+    _conditional: ConditionalModel | None
+    _marginals: list[UnivariateMixture]
 
     def __init__(
         self,
@@ -322,21 +346,19 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         """
         warm = self._last_fit() if check_flag(self.warm_start, "warm_start") else None
         self._kept_rows = None
-        example = made_up_rows(X) if is_lazy(X) else X  # It has the columns' names.
         if not warm:
-            self._header = Header.of(example)
-        if is_lazy(X):
-            check_training_rows(self, example, None, not warm, takes_empty_columns=True)
-            settings = self._settings(warm)
+            self._header = Header.of(X)
+        if is_lazy(X):  # Its values are checked later, as each partition is read.
+            validate_rows(self, made_up_rows(X), reset=not warm)
         else:
             X, sample_weight = check_training_rows(self, X, sample_weight, not warm)
-            settings = self._settings(warm)
-            if not gains_by_sample(X, settings):
-                rows = TrainingRows.of(X, sample_weight, self.n_jobs, self.conditional)
-                return self._fit_table(rows, settings, warm)
-        partitions = Partitions.of(X, sample_weight)
-        table = LongTable(partitions, self.n_features_in_, self.n_jobs)
-        return self._fit_table(table, settings, warm)
+        settings = self._settings(warm)
+        if is_lazy(X) or begins_with_sample(np.shape(X), settings):
+            partitions = Partitions.of(X, sample_weight)
+            table = LongTable(partitions, self.n_features_in_, self.n_jobs)
+            return self._fit_table(table, settings, warm)
+        rows = TrainingRows.of(X, sample_weight, self.n_jobs, self.conditional)
+        return self._fit_table(rows, settings, warm)
 
     def fit_predict(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -403,6 +425,224 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             return self._store_fit(add_chunk(last, rows))
         self._kept_rows = rows_to_keep(self._fit, rows)
         return self
+
+    @per_row
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Compute the log-density of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log-density in nats. With ``conditional=True``, it is that of column 0
+            given the other columns. Missing values are integrated out, so a row with
+            nothing to score gets 0. In a column that has a step, the density is
+            averaged over one step around the value.
+        """
+        # The model refuses infinity itself, without another pass over X.
+        rows = check_rows(self, X, ensure_all_finite=False)
+        return self._map_rows((self._conditional or self._mixture).log_score, rows)
+
+    @per_row
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Compute the posterior probability of each component for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The probabilities, which sum to 1 in each row. The spike isn't among them.
+        """
+        rows = check_rows(self, X)
+        out = np.empty((len(rows), len(self._mixture.weights)))
+        return fill_blocks(out, self._mixture.responsibilities, rows, self.n_jobs)
+
+    @per_row
+    def predict(self, X: ArrayLike) -> Array:
+        """Assign each row to its most probable component.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The index of the component.
+        """
+        rows, posterior = check_rows(self, X), self._mixture.responsibilities
+        return self._map_rows(lambda X: posterior(X).argmax(axis=1), rows, np.intp)
+
+    def predict_distribution(
+        self, X: ArrayLike, column: int | str = 0
+    ) -> ConditionalDistribution:
+        """Predict the distribution of one column from each row's other observed values.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. Their values in ``column`` are ignored, and may be NaN.
+        column : int or str, default=0
+            The position or the name of the column. With ``conditional=True`` it must
+            be the first.
+
+        Returns
+        -------
+        ConditionalDistribution
+            One object for all the rows, with the methods of a frozen SciPy
+            distribution: ``mean``, ``std``, ``logpdf``, ``cdf``, ``sf``, ``ppf``,
+            ``interval`` and ``rvs``.
+        """
+        rows = check_rows(self, X)
+        [position] = check_columns(self, [column], "column")
+        if self._conditional is None:
+            return conditional_distribution(self._mixture, rows, position, self.n_jobs)
+        if position:
+            raise ValueError(
+                f"A conditional model predicts only column 0; got column={column!r}. "
+                "Fit with conditional=False to predict any column."
+            )
+        return self._conditional.distribution(rows, self.n_jobs)
+
+    @available_if(is_joint)
+    @per_row
+    def multipliers(self, X: ArrayLike, method: str = "posterior") -> Array:
+        """Estimate the multiplier ``z`` of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        method : {"posterior", "ml"}, default="posterior"
+            ``"posterior"`` gives the posterior mean. ``"ml"`` gives the
+            maximum-likelihood estimate ``sqrt(y' Q^-1 y / n_features)``, where ``y`` is
+            the row less the location.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The estimates, relative to the fitted scatter. A mixture averages those of
+            its components by their posterior probabilities. Rows of the spike get 0,
+            and rows with no observed value get NaN.
+        """
+        rows = check_rows(self, X)
+        chosen = choose(_MULTIPLIER_ESTIMATES, method, "method")
+        return self._map_rows(partial(self._mixture.multipliers, estimate=chosen), rows)
+
+    @available_if(is_joint)
+    @per_row
+    def posterior_mean(self, X: ArrayLike, noise_covariance: ArrayLike) -> Array:
+        """Denoise rows that follow the model but are observed with Gaussian noise.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The noisy rows, without missing values.
+        noise_covariance : float or array-like of shape ([n_features, ]n_features)
+            One variance for all columns, one for each column, or a covariance matrix.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The posterior mean of each row without its noise.
+        """
+        rows = check_rows(self, X)
+        if np.isnan(rows).any():
+            raise ValueError(
+                "X has missing values (NaN or masked values), which posterior_mean "
+                "doesn't support. Drop those rows, or fill them in with GSMImputer."
+            )
+        check_unmasked(noise_covariance, "noise_covariance")
+        model = with_noise(self._mixture, noise_covariance)
+
+        def denoise(block: Array) -> Array:
+            return model.posterior_mean(block.T.astype(np.float64)).T
+
+        return fill_blocks(np.empty_like(rows), denoise, rows, self.n_jobs)
+
+    @available_if(is_joint)
+    @per_row
+    def tail_probability(self, X: ArrayLike) -> Array:
+        """Compute a p-value for each row, for detecting outliers.
+
+        It is the probability that a new row has a density no higher than this row's, so
+        it is uniform on new rows from the source of the training data. With few rows
+        per column, the training rows are likelier than new ones, so their p-values are
+        too high. For several components it comes from Monte Carlo with a fixed seed, to
+        within about 1% of its value, and it stops falling near 1e-100.
+
+        A row with missing values gets the p-value of its observed ones. For several
+        components, each distinct pattern of missing values needs a smaller simulation
+        of its own, which takes a few milliseconds and is good to about 5%.
+
+        The rows of a spike get at least the spike's weight, as any valid p-value must.
+        They get about twice that if they lie far from the other rows, so a rare code
+        for missing values still stands out.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The probabilities. Small values mark outliers.
+        """
+        rows = check_rows(self, X, ensure_all_finite=False)
+        return self._p_values(rows, self.n_jobs)
+
+    @available_if(is_joint)
+    @per_row
+    def characteristic_function(self, T: ArrayLike) -> Array:
+        """Evaluate the characteristic function ``E[exp(i t'y)]``.
+
+        Parameters
+        ----------
+        T : array-like of shape (n_frequencies, n_features)
+            One vector ``t`` in each row.
+
+        Returns
+        -------
+        ndarray of shape (n_frequencies,)
+            The complex values.
+        """
+        rows = check_n_columns(self, T)
+        return self._map_rows(self._mixture.characteristic_function, rows, complex)
+
+    @available_if(is_joint)
+    def sample(
+        self, n_samples: int = 1, random_state: RandomStateLike = None
+    ) -> ArrayLike:
+        """Draw rows from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int or RandomState, default=None
+            The seed. If None, the estimator's own ``random_state`` is used.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (n_samples, n_features)
+            The independent rows. If ``fit`` was given a DataFrame with named columns,
+            they come as one of the same library.
+        """
+        check_is_fitted(self)
+        check_n_samples(n_samples, self.n_features_in_)
+        rng = sampling_random_state(self, random_state)
+        rows = self._mixture.sample(n_samples, rng)
+        return rows if self._header.names is None else self._header.attach(rows)
 
     @available_if(is_joint)
     def marginal(self, columns: Sequence[int | str]) -> FrozenGSMDensity:
@@ -489,7 +729,7 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         check_common_parameters(self)
         size = self.n_components
         if isinstance(size, str):
-            choose({"auto": None}, size, "n_components")
+            check_option(size, "n_components", ["auto"])
             size = earlier.settings.n_components if earlier else 1
         check_count(size, "n_components", 1, _MAX_COMPONENTS)
         n_bytes = 8.0 * _MATRICES_PER_COMPONENT * self.n_features_in_**2
@@ -500,19 +740,28 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
             )
         check_count(self.n_init, "n_init")
         if self.init is not None:
-            choose(dict.fromkeys(["joint", "random"]), self.init, "init")
-        centered = check_flag(self.assume_centered, "assume_centered")
+            check_option(self.init, "init", ["joint", "random"])
         conditional = check_flag(self.conditional, "conditional")
         check_positive(self.bin_width, "bin_width")
         if self.bin_width and not conditional:
             raise ValueError("bin_width is that of column 0: set conditional=True.")
-        if shrinks := self.shrinkage is not None:
-            choose({"auto": None}, self.shrinkage, "shrinkage")
+        if self.shrinkage is not None:
+            check_option(self.shrinkage, "shrinkage", ["auto"])
         if self.tol is not None:
             check_tol(self.tol)
-        model = as_prior(self.prior), size, centered, conditional, shrinks
-        search = self.tol, self.max_iter, self.n_init, self.verbose
-        return Settings(*model, *search, self.bin_width, self.init)
+        return Settings(
+            prior=as_prior(self.prior),
+            n_components=size,
+            assume_centered=check_flag(self.assume_centered, "assume_centered"),
+            conditional=conditional,
+            shrinks=self.shrinkage is not None,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            n_init=self.n_init,
+            verbose=self.verbose,
+            bin_width=self.bin_width,
+            init=self.init,
+        )
 
     def _fit_table(
         self, table: TrainingRows | LongTable, settings: Settings, warm: Fit | None
@@ -520,11 +769,13 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         """Choose the size if it is "auto", fit the model, and warn if that failed."""
 
         def rows_for(settings: Settings) -> TrainingRows:
+            """Return all the rows, or a sample that grows with the mixture's size."""
             rows = table.sample(settings) if isinstance(table, LongTable) else table
             if rows.has_nan or not len(rows.X):
                 check_observed(self, rows.X, None)
             return rows
 
+        # One component needs no random numbers, so it leaves the user's generator be.
         seed = draw_seed(self.random_state) if self.n_components != 1 else 0
         if self.n_components == "auto" and not warm:
             size = choose_size(rows_for(settings), settings, seed)
@@ -559,6 +810,18 @@ class GSMDensity(FittedGSMMixin, AllowsMissingMixin, BaseEstimator):
         self.spike_weight_ = spike.weight if spike else 0.0
         self.spike_location_ = spike.location if spike else None
         self.spike_width_ = spike.width if spike else None
+
+    def _map_rows(
+        self, function: Callable[[Array], Array], rows: Array, dtype: DTypeLike = float
+    ) -> Array:
+        """Compute one value per row, block by block."""
+        return fill_blocks(np.empty(len(rows), dtype), function, rows, self.n_jobs)
+
+    def _column_distributions(self) -> list[UnivariateMixture]:
+        if not self._marginals:  # They are built on first use.
+            marginals = map(self._mixture.marginal, np.c_[: self.n_features_in_])
+            self._marginals[:] = map(UnivariateMixture, marginals)
+        return self._marginals
 
     @property
     def n_parameters_(self) -> float:

@@ -9,7 +9,7 @@ step shrinks (Trefethen and Weideman, 2014). What takes care is to find the shor
 that matters.
 
 ``integrate_nodes`` is given one long grid, and keeps the part that the radii need. It
-works for any prior. ``integrate_density`` builds a short grid around the integrand's
+works for any prior. ``integrate_peaks`` builds a short grid around the integrand's
 peak for each radius. It needs a log-concave prior, and stays accurate far in the tails.
 """
 
@@ -23,8 +23,6 @@ from .._utils.types import Array
 
 # Mahalanobis radii are clipped to [4e-18, 7e149], near float64's resolution and range.
 LOG_R2_MIN, LOG_R2_MAX = -80.0, 690.0
-# The Gauss-Legendre rule, for integrands that don't vanish at the ends of a panel.
-GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 class RadialDensity(NamedTuple):
@@ -66,6 +64,7 @@ def gsm_integral(
     RadialDensity
         ``log p(y)`` for ``Q = I`` and ``log E[z**-2 | y]``, each of shape (n_radii,).
     """
+    # The EM weight is found by way of r2 / z**2, since z**-2 alone can underflow.
     r2_over_z2 = np.exp(np.minimum(log_r2[:, None] - log_z2, LOG_R2_MAX))
     log_largest, terms = shifted_exp(log_weights - d / 2 * log_z2 - r2_over_z2 / 2)
     total = terms.sum(axis=1)
@@ -130,7 +129,7 @@ def integrate_nodes(
     return in_chunks(integrate_chunk, log_r2)
 
 
-def integrate_density(
+def integrate_peaks(
     log_r2: Array, log_pdf: Callable[[Array], Array], d: int
 ) -> RadialDensity:
     """Evaluate ``gsm_integral`` for a normalized, log-concave density of ``log z**2``.
@@ -144,6 +143,7 @@ def integrate_density(
         def log_integrand(indices: Array, log_z2: Array) -> Array:
             return log_gaussian(chunk[indices, None], log_z2, d) + log_pdf(log_z2)
 
+        # The 1 in log(1 + d) allows for d = 0.
         low = np.minimum(chunk - np.log1p(d), 0) - 12
         high = np.maximum(chunk, 0) + 60
         log_z2, log_step = nodes_at_peaks(log_integrand, low, high)

@@ -16,17 +16,11 @@ from scipy.special import betaln, gammaln
 
 from .._stats.cubic import CheckedTable, Cubic, knots_for
 from .._stats.logspace import shifted_exp
+from .._stats.univariate import GAUSS_NODES, GAUSS_WEIGHTS
 from .._utils.parallel import Buffers
 from .._utils.types import Array
 from .priors import Prior, StudentPrior
-from .quadrature import (
-    GAUSS_NODES,
-    GAUSS_WEIGHTS,
-    LOG_R2_MAX,
-    LOG_R2_MIN,
-    gaussian_spread,
-    to_log_r2,
-)
+from .quadrature import LOG_R2_MAX, LOG_R2_MIN, gaussian_spread, to_log_r2
 
 # Tables cover this range of log(r2 / d), which is 1e-7 to 8,000 times the scale. The
 # few rows outside it are evaluated directly.
@@ -232,6 +226,7 @@ class StackedTable:
         t -= np.floor(t, out=piece).clip(0, self._n_knots, out=piece)
         index[:] = piece
         index += (self._n_knots + 1) * np.arange(len(r2))[:, None]
+        # Horner's rule for the cubic and for its derivative, without temporary arrays.
         pieces = self._pieces.astype(r2.dtype, copy=False)
         pieces[0].take(index, out=slope, mode="wrap")
         slope *= t

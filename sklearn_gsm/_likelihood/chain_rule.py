@@ -90,7 +90,7 @@ class ChainRuleDensity:
         return total
 
 
-class TrainingRows(NamedTuple):
+class RowSampler(NamedTuple):
     """Draws an image's rows for some subbands."""
 
     dequantizer: Dequantizer

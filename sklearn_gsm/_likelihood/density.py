@@ -30,8 +30,8 @@ from .anomalies import fit_scorers
 from .base import ImageLikelihood, check_n_channels, in_image_order, read_in_model_order
 from .chain_rule import (
     ChainRuleDensity,
+    RowSampler,
     SubbandDensity,
-    TrainingRows,
     broad_cauchy,
     fit_subband,
 )
@@ -359,7 +359,7 @@ class ImageDensity(ImageLikelihood, SubbandEstimator):
         weights: Array | None,
     ) -> dict[Subband, SubbandDensity]:
         """Fit a clone of ``estimator`` to each of these subbands."""
-        rows = TrainingRows(self._dequantizer, layout, bands)
+        rows = RowSampler(self._dequantizer, layout, bands)
         samples = self._sample_rows(rows.draw, rows.n_bytes, images, weights)
         if len(samples) < len(bands):
             message = self._too_small(len(self._dequantizer.grids))

@@ -15,15 +15,13 @@ value, and stands in its contexts for the mean of the region.
 """
 
 from collections.abc import Sequence
-from copy import copy
-from inspect import signature
 from math import ceil
 
 import numpy as np
 from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 
-from .._utils.estimators import innermost
+from .._utils.estimators import innermost, sample_from
 from .._utils.types import Array, Shape
 from .._utils.validation import check_count, fits_in_memory
 from .._wavelets.context import CausalRows, Subband
@@ -126,8 +124,4 @@ def _draw(estimator: BaseEstimator, rows: Array, rng: RandomState) -> Array:
                 f"conditional, predict_distribution; got {estimator!r}."
             )
         return estimator.predict_distribution(rows).rvs(random_state=rng)
-    if "random_state" in signature(estimator.sample).parameters:
-        return np.ravel(estimator.sample(len(rows), random_state=rng))
-    # scikit-learn's mixtures take no seed here, and sort their draws by component.
-    draws, _ = copy(estimator).set_params(random_state=rng).sample(len(rows))
-    return rng.permutation(draws.ravel())
+    return np.ravel(sample_from(estimator, len(rows), rng))

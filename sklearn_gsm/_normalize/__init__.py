@@ -2,5 +2,5 @@
 
 Read ``normalizer`` first, which has ``DivisiveNormalizer``. ``common_divisor`` has the
 three methods that divide a whole row by one number, and ``generalized`` the one that
-learns a divisor for each column. ``gaussianity`` computes the estimator's score.
+learns a divisor for each column.
 """

@@ -170,7 +170,7 @@ def fit_generalized(
     [location], [root] = gsm.mixture.locations, gsm.mixture.roots
     whitening, d = symmetric_whitening(root), len(location)
     null_axes = root[:, gsm.summary.whitening.rank :]
-    noise = whitening @ np.c_[np.diag(gsm.summary.errors), null_axes]
+    noise = whitening @ np.c_[np.diag(gsm.summary.rounding_errors), null_axes]
     noise = np.linalg.cholesky(noise @ noise.T + 1e-12 * np.eye(d))
     training, held_out = preprocess(rows, gsm.settings)[0].hold_out()
     training = training.compact()

@@ -1,16 +1,18 @@
-"""``DivisiveNormalizer``: it validates, and fits and applies one of the two maps."""
+"""``DivisiveNormalizer``: it fits and applies one of two maps, and scores them."""
 
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import gammainc, ndtr, xlogy
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._gsm.density import GSMDensity
 from .._gsm.fit.rows import TrainingRows
-from .._gsm.fit.whitening import symmetric_whitening
+from .._gsm.fit.whitening import mean_and_root, split_whitening, symmetric_whitening
+from .._gsm.model.mixture import squared_norms
 from .._gsm.priors import PriorLike, as_prior
 from .._stats.robust import robust_center_and_scale
 from .._utils.estimators import PreservesFloat32Mixin, unfitted_on_error
@@ -22,6 +24,7 @@ from .._utils.validation import (
     check_common_parameters,
     check_flag,
     check_n_columns,
+    check_option,
     check_rows,
     check_training_rows,
     check_weights,
@@ -29,11 +32,14 @@ from .._utils.validation import (
     weights_or_ones,
 )
 from .common_divisor import CommonDivisor, RadialMap, fit_second_moment
-from .gaussianity import divergence_from_gaussian
 from .generalized import MAX_COLUMNS, SAMPLE_SIZE, GeneralizedMap, fit_generalized
 
-_METHODS = dict.fromkeys(["ml", "posterior", "radial", "generalized"])
+_METHODS = "ml", "posterior", "radial", "generalized"
 _OUTPUT_COLUMNS = {"all": slice(None), "center": slice(1)}
+# The score has this many bins. Its sampling noise is about n_bins / (2 n_rows) nats.
+_N_BINS = 32
+# The rows may have been float32, so an axis with less relative spread is constant.
+_ERRORS = np.array(1e-6)
 
 
 def _is_bijection(normalizer: "DivisiveNormalizer") -> bool:
@@ -179,7 +185,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
             The fitted normalizer.
         """
         check_common_parameters(self)
-        choose(_METHODS, self.method, "method")
+        check_option(self.method, "method", _METHODS)
         as_prior(self.prior)
         if self.assume_centered != "auto":
             check_flag(self.assume_centered, "assume_centered, if not 'auto',")
@@ -379,7 +385,7 @@ class DivisiveNormalizer(OneToOneFeatureMixin, PreservesFloat32Mixin, BaseEstima
     def _fit_gsm(self, rows: Array, weights: Array | None) -> GSMDensity:
         is_centered = bool(self.assume_centered)
         if self.assume_centered == "auto":
-            is_centered = _looks_centered(TrainingRows(rows, weights).survey)
+            is_centered = _looks_centered(TrainingRows(rows, weights).fixed_sample)
         gsm = GSMDensity(self.prior, assume_centered=is_centered, n_jobs=self.n_jobs)
         return gsm.fit(rows, sample_weight=weights)
 
@@ -396,3 +402,34 @@ def _looks_centered(sample: TrainingRows) -> bool:
     """
     center, scale = robust_center_and_scale(sample.X, sample.weights)
     return bool((np.abs(center) / scale < 0.1 + 5 / np.sqrt(sample.total_weight)).all())
+
+
+def divergence_from_gaussian(X: Array, weights: Array) -> float:
+    """Compare rows with the zero-mean Gaussian that has their second moment, in nats.
+
+    If rows are Gaussian, then the normal CDF of each standardized column is uniform on
+    [0, 1], and so is the chi-square CDF of the squared Mahalanobis radius.
+
+    The result is the mean relative entropy of the columns, plus that of the Mahalanobis
+    radius, each over bins that are equally likely under the Gaussian. Rows and columns
+    that are entirely zero are left out.
+    """
+    weights = weights * X.any(axis=1)
+    if not weights.any():
+        return 0.0
+    proportions = weights / weights.sum()
+    scale = np.sqrt(np.einsum("i,ij,ij->j", proportions, X, X))
+    columns = X.T[scale > 0] / scale[scale > 0, None]  # shape (n_columns, n_rows)
+    rows = TrainingRows(columns.T, proportions)
+    mean, root = mean_and_root(rows, lambda block, weights: (block.T, weights))
+    whitening, _ = split_whitening(np.vstack([root, mean]), np.ones(1), _ERRORS)
+    chi2_cdf = gammainc(len(whitening) / 2, squared_norms(whitening @ columns) / 2)
+    marginals = [_divergence_from_uniform(ndtr(x), proportions) for x in columns]
+    return float(np.mean(marginals) + _divergence_from_uniform(chi2_cdf, proportions))
+
+
+def _divergence_from_uniform(values: Array, proportions: Array) -> float:
+    """Return ``sum(p log(p n_bins))`` for the histogram ``p`` of values in [0, 1]."""
+    bins = np.minimum(values * _N_BINS, _N_BINS - 1).astype(int)
+    p = np.bincount(bins, weights=proportions)
+    return xlogy(p, p * _N_BINS).sum()

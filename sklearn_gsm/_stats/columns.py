@@ -117,6 +117,12 @@ def describe_columns(X: Array, weights: Array) -> list[Column]:
     return columns
 
 
+def centers_and_scales(columns: Sequence[Column]) -> tuple[Array, Array]:
+    """Return the median and the robust standard deviation of each column."""
+    center, scale = np.array([(column.center, column.scale) for column in columns]).T
+    return center, scale
+
+
 def column_steps(columns: Sequence[Column]) -> Array:
     """Return the step of each column, which is 0 if it is continuous."""
     return np.array([column.step for column in columns])

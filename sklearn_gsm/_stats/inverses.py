@@ -39,3 +39,19 @@ def invert_definite(matrices: Array) -> tuple[Array, Array]:
         matrices[j] = matrices[:, j] = column
         matrices[j, j] = -1 / pivots[j]
     return np.negative(matrices, out=matrices), np.log(pivots).sum(axis=0)
+
+
+def invert_roots(roots: Array) -> Array:
+    """Invert a stack of square matrices, which is quicker if they are triangular."""
+    return invert_lower(roots) if _are_lower(roots) else np.linalg.inv(roots)
+
+
+def log_abs_determinants(roots: Array) -> Array:
+    """Return ``log |det|`` for a stack of square matrices, which may be triangular."""
+    if _are_lower(roots):
+        return np.log(np.abs(np.einsum("kii->ki", roots))).sum(axis=1)
+    return np.linalg.slogdet(roots)[1]
+
+
+def _are_lower(matrices: Array) -> bool:
+    return not np.triu(matrices, 1).any()

@@ -17,6 +17,9 @@ from .robust import distinct_values
 # The spike's standard deviation over the data's scale. It depends on no hyperparameter,
 # so that the spike adds the same to the score of every candidate in a search.
 RELATIVE_WIDTH = 1e-8
+# A fit to the masses of bins needs a spike only for a tall bin among many low ones. As
+# a rule of thumb, those are many if none of them has this share of their rows.
+MAX_SHARE_OF_LOW_BIN = 0.15
 # This many standard deviations out, a Gaussian's density underflows in float64.
 _UNDERFLOW_WIDTHS = 40
 

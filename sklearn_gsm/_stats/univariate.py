@@ -16,7 +16,8 @@ from .cubic import QuantileTable
 
 # The asinh of 1e150, beyond which a standardized value's square would overflow.
 _MAX_ASINH = 346.0
-_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
+# The Gauss-Legendre rule, for integrands that don't vanish at the ends of a panel.
+GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
 # The panels of an integral end at the quantiles with these logits, so that the CDF is
 # smooth within each. They reach the smallest float, and are about 1% of a logit apart.
 _LOGITS = np.sinh(np.linspace(-7.35, 7.35, 1501))
@@ -175,9 +176,9 @@ def _log_integrated_cdf(
 
     def over_panels(low: Array, high: Array) -> Array:
         half = np.maximum((high - low) / 2, np.finfo(float).tiny)
-        nodes = low[:, None] + np.outer(half, 1 + _GAUSS_NODES)
+        nodes = low[:, None] + np.outer(half, 1 + GAUSS_NODES)
         logs = log_expit(logit_cdf(nodes.ravel())).reshape(nodes.shape)
-        return np.log(half) + logsumexp(logs + np.log(_GAUSS_WEIGHTS), axis=1)
+        return np.log(half) + logsumexp(logs + np.log(GAUSS_WEIGHTS), axis=1)
 
     near, far = log_expit(logit_cdf(edges[0] * np.array([0.5, 1])))
     exponent = (near - far) / np.log(2) if far > -_LOGITS[-1] else np.inf
@@ -186,9 +187,7 @@ def _log_integrated_cdf(
     first = far + np.log(np.abs(edges[0])) - np.log(exponent - 1)
     totals = np.logaddexp.accumulate(np.r_[first, over_panels(edges[:-1], edges[1:])])
     index = np.maximum(np.searchsorted(edges, x) - 1, 0)
-    out, is_far = (
-        np.logaddexp(totals[index], over_panels(edges[index], x)),
-        x < edges[0],
-    )
+    out = np.logaddexp(totals[index], over_panels(edges[index], x))
+    is_far = x < edges[0]
     out[is_far] = log_expit(logit_cdf(x[is_far])) + np.log(-x[is_far] / (exponent - 1))
     return out

@@ -1,9 +1,12 @@
 """What our estimators have in common, and how they handle those passed to them."""
 
+import copy
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import ParamSpec, Self, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import (
@@ -15,13 +18,13 @@ from sklearn.base import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .frames import Header
 from .partitions import sum_and_count
-from .types import Array, Images
+from .types import Array, Images, RandomStateLike
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -191,7 +194,7 @@ def check_density(
 def fit_weighted(
     estimator: BaseEstimator, rows: ArrayLike, weights: Array | None
 ) -> BaseEstimator:
-    """Fit a clone, with weights for each of its parts that can take them.
+    """Fit in place, with weights for each of its parts that can take them.
 
     scikit-learn's metadata routing delivers them, whether or not the user has enabled
     it. A part can decline them with ``set_fit_request(sample_weight=False)``.
@@ -228,3 +231,17 @@ def _request_weights(part: object) -> None:
 def with_feature_names(model: BaseEstimator, rows: Array) -> ArrayLike:
     """Give rows the column names that the model was fitted with, if it had any."""
     return Header(getattr(model, "feature_names_in_", None)).attach(rows)
+
+
+def sample_from(
+    density: BaseEstimator, n_samples: int, random_state: RandomStateLike
+) -> Array:
+    """Draw rows in random order from any density that has the method ``sample``."""
+    if "random_state" in inspect.signature(density.sample).parameters:
+        return np.asarray(density.sample(n_samples, random_state=random_state), float)
+    # scikit-learn's mixtures have their seed as an attribute, sort their draws by
+    # component, and return the components too.
+    density, rng = copy.copy(density), check_random_state(random_state)
+    density.random_state = rng
+    draws = density.sample(n_samples)
+    return rng.permutation(np.asarray(draws[0] if isinstance(draws, tuple) else draws))

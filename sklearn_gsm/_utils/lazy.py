@@ -74,6 +74,7 @@ def per_row(method: Method, example: Callable[..., ArrayLike] = made_up_rows) ->
     @functools.wraps(method)
     def wrapper(self: BaseEstimator, /, *args: object, **kwargs: object) -> object:
         X: Lazy = args[0] if args else kwargs.get(rows_name)
+        # A Series isn't a table, so the method itself converts or refuses it.
         if not is_lazy(X) or X.ndim < 2:
             return method(self, *args, **kwargs)
         kwargs.pop(rows_name, None)
@@ -125,8 +126,9 @@ class _Call:
         seed = None
         if hasattr(self.estimator, "random_state"):
             seed = check_random_state(self.estimator.random_state).randint(2**31 - 1)
+        # Dask learns the type of the result from an empty one, which it calls "meta".
         if not is_lazy_array(X):
-            empty = self._labelled(example, X).iloc[:0]
+            empty = self._empty_frame(example, X)
             return X.map_partitions(_of_frame, shared(self), empty, seed, meta=empty)
         X, empty = with_whole_rows(X), np.asarray(example)[:0]
         shape = {"drop_axis": 1} if empty.ndim == 1 else {}
@@ -148,8 +150,8 @@ class _Call:
             result = getattr(estimator, self.name)(rows, *self.args, **self.kwargs)
         return result if self.item is None else result[self.item]
 
-    def _labelled(self, result: ArrayLike, X: Lazy) -> Lazy:
-        """Return a result as a pandas object with names, and an index like X's."""
+    def _empty_frame(self, result: ArrayLike, X: Lazy) -> Lazy:
+        """Return a Series or a DataFrame of no rows, with the result's columns."""
         import pandas as pd
 
         index = X._meta.index
@@ -169,12 +171,14 @@ class _Call:
 def _of_array(
     rows: Lazy, call: _Call, empty: Lazy, seed: int | None, block_id: tuple[int, ...]
 ) -> ArrayLike:
+    """Compute one block. Dask fills in ``block_id``, which it knows by that name."""
     return np.asarray(call(rows, seed, block_id[0])) if len(rows) else empty
 
 
 def _of_frame(
     rows: Lazy, call: _Call, empty: Lazy, seed: int | None, partition_info: Lazy
 ) -> ArrayLike:
+    """Compute one partition. Dask fills in ``partition_info`` likewise."""
     import pandas as pd
 
     if not len(rows):

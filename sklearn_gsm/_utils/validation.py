@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -48,11 +48,16 @@ def check_positive(value: object, name: str) -> None:
         raise ValueError(f"{name} must be a positive number or None; got {value!r}.")
 
 
-def choose(options: Mapping[str, T], value: object, name: str) -> T:
-    """Return the option that the parameter ``name`` selects by its string."""
+def check_option(value: object, name: str, options: Collection[str]) -> str:
+    """Refuse anything but one of these strings, and return the value."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {list(options)}; got {value!r}.")
-    return options[value]
+    return value
+
+
+def choose(options: Mapping[str, T], value: object, name: str) -> T:
+    """Return the option that the parameter ``name`` selects by its string."""
+    return options[check_option(value, name, options)]
 
 
 def check_common_parameters(owner: object) -> None:
@@ -170,23 +175,18 @@ def check_training_rows(
     The weights are None if every row counts once. They are frequency weights, so their
     total sets how much a fit is regularized. Positive weights that average less than 1
     can only be proportions, so they are scaled up to a mean of 1.
+
+    A first fit, which has ``reset``, needs an observed value in each column, unless it
+    ``takes_empty_columns``.
     """
     rows = validate_rows(estimator, X, reset=reset)
-    weights = check_frequency_weights(sample_weight, len(rows))
+    weights = check_weights(sample_weight, len(rows))
+    if weights is not None:
+        mean = weights.sum() / np.count_nonzero(weights)
+        weights = weights / mean if mean < 1 else weights
     if reset and not takes_empty_columns:
         check_observed(estimator, rows, weights)
     return rows, weights
-
-
-def check_frequency_weights(
-    sample_weight: ArrayLike | None, n_samples: int
-) -> Array | None:
-    """Validate the weights of a fit, as ``check_training_rows`` describes them."""
-    weights = check_weights(sample_weight, n_samples)
-    if weights is None:
-        return None
-    mean = weights.sum() / np.count_nonzero(weights)
-    return weights / mean if mean < 1 else weights
 
 
 def check_observed(estimator: BaseEstimator, X: Array, weights: Array | None) -> None:

@@ -49,6 +49,7 @@ def decompose(
     """
     approximations, details = [np.ascontiguousarray(image)], list[Details]()
     for _ in range(n_levels):
+        # The first split is down the columns, and the next two are along the rows.
         low, high = _split(approximations[-1].mT, wavelet)
         approximation, vertical = _split(low.mT, wavelet)
         horizontal, diagonal = _split(high.mT, wavelet)
@@ -78,10 +79,10 @@ def to_pixel_map(coarsest: Array, details: Sequence[Details], shape: Shape) -> A
     if not details:
         return coarsest
     terms = to_pixel_map(coarsest, details[1:], level_shape(shape, 1)).copy()
-    for band in details[0]:
+    for band in details[0]:  # On an odd side, it is one shorter than the approximation.
         terms[: band.shape[0], : band.shape[1]] += band
     height, width = shape
-    terms = _upsample(_upsample(terms.T, width).T, height)
+    terms = _share_out(_share_out(terms.T, width).T, height)
     # Each sample of an odd last row or column was multiplied by sqrt(2).
     terms[-1] += height % 2 * np.log(2) / 2
     terms[:, -1] += width % 2 * np.log(2) / 2
@@ -91,19 +92,21 @@ def to_pixel_map(coarsest: Array, details: Sequence[Details], shape: Shape) -> A
 def _split(values: Array, wavelet: str) -> tuple[Array, Array]:
     """Filter along the last axis, and return the low-pass and the high-pass half."""
     paired, unpaired = np.split(values, [values.shape[-1] // 2 * 2], axis=-1)
-    low = high = paired[..., ::2]  # PyWavelets refuses empty arrays.
     if paired.size:
         low, high = pywt.dwt(paired, wavelet, _MODE)
+    else:  # PyWavelets refuses empty arrays. These are empty too, but half as long.
+        low = high = paired[..., ::2]
     return np.concatenate([low, np.sqrt(2) * unpaired], axis=-1), high
 
 
 def _merge(low: Array, high: Array, wavelet: str) -> Array:
     """Invert ``_split``."""
     low, unpaired = np.split(low, [high.shape[-1]], axis=-1)
+    # An empty array is repeated only to give it the right shape.
     paired = pywt.idwt(low, high, wavelet, _MODE) if high.size else high.repeat(2, -1)
     return np.concatenate([paired, unpaired / np.sqrt(2)], axis=-1)
 
 
-def _upsample(terms: Array, n_rows: int) -> Array:
+def _share_out(terms: Array, n_rows: int) -> Array:
     """Divide each row between two, except one that stands for an odd last row."""
     return np.vstack([terms[: n_rows // 2].repeat(2, axis=0) / 2, terms[n_rows // 2 :]])

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from sklearn_gsm._cascade.trees import to_bands, to_trees
+from sklearn_gsm._cascade.hidden_markov import to_bands, to_trees
 
 
 def test_a_nodes_children_are_the_block_at_its_position(rng):

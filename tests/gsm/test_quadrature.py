@@ -10,8 +10,8 @@ from sklearn_gsm._gsm.quadrature import (
     LOG_R2_MAX,
     LOG_R2_MIN,
     gsm_integral,
-    integrate_density,
     integrate_nodes,
+    integrate_peaks,
     log_gaussian,
     nodes_at_peaks,
     to_log_r2,
@@ -75,7 +75,7 @@ def test_a_gamma_density_gives_the_bessel_function_of_the_variance_gamma(k, d):
     expected = log_constant + order / 2 * np.log(r2 / (2 * k)) + log_bessel
     weight = np.sqrt(2 * k / r2) * special.kve(order - 1, x) / special.kve(order, x)
 
-    radial = integrate_density(np.log(r2), GammaPrior(k).log_pdf, d)
+    radial = integrate_peaks(np.log(r2), GammaPrior(k).log_pdf, d)
     assert_allclose(radial.log_density, expected, rtol=0, atol=1e-6)
     # Nodes follow the density's integrand. At small radii the weight's lies lower.
     is_large = r2 > 1e-4

@@ -5,12 +5,12 @@ from numpy.testing import assert_allclose
 
 from sklearn_gsm import GSMDensity, ImageDensity
 from sklearn_gsm._likelihood.base import Dequantizer
-from sklearn_gsm._likelihood.chain_rule import TrainingRows
+from sklearn_gsm._likelihood.chain_rule import RowSampler
 from sklearn_gsm._likelihood.grid import Grid
 from sklearn_gsm._wavelets.context import RowLayout
 
 LAYOUT = RowLayout("haar", n_levels=2)
-ROWS = TrainingRows(Dequantizer([Grid(1)], 0, False), LAYOUT, LAYOUT.subbands(1))
+ROWS = RowSampler(Dequantizer([Grid(1)], 0, False), LAYOUT, LAYOUT.subbands(1))
 
 
 def test_without_a_quota_every_coefficient_is_in_exactly_one_subband(rng):

@@ -23,7 +23,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array
 
-from ..._stats.inverses import invert_definite, invert_lower
+from ..._stats.inverses import invert_definite, invert_roots, log_abs_determinants
 from ..._utils.types import Array
 
 # Forming P squares the condition number of its root. Up to this one, seven digits stay.
@@ -188,8 +188,7 @@ class Conditioner:
 
     @cached_property
     def roots(self) -> Array:
-        invert = invert_lower if self._is_triangular else np.linalg.inv
-        return invert(self.inverse_roots)
+        return invert_roots(self.inverse_roots)
 
     @cached_property
     def scatters(self) -> Array:
@@ -197,13 +196,7 @@ class Conditioner:
 
     @cached_property
     def log_jacobians(self) -> Array:
-        if self._is_triangular:
-            return np.log(np.abs(np.einsum("kii->ki", self.inverse_roots))).sum(axis=1)
-        return np.linalg.slogdet(self.inverse_roots)[1]
-
-    @cached_property
-    def _is_triangular(self) -> bool:
-        return not np.triu(self.inverse_roots, 1).any()
+        return log_abs_determinants(self.inverse_roots)
 
     @cached_property
     def _unit_columns(self) -> Array:

@@ -20,10 +20,10 @@ from ..._stats.logspace import normalize_log_joint
 from ..._utils.parallel import Buffers, progress
 from ..._utils.types import Array
 from ..conditioning.completion import Completion, Conditioner
-from ..model.mixture import Mixture, squared_norms, standardize
+from ..model.mixture import Mixture, second_moment, squared_norms, standardize
 from ..priors import Prior
 from .priors import PriorLearner, Radial, Radii
-from .products import MANY_COLUMNS, Products, second_moment
+from .products import MANY_COLUMNS, Products
 from .rows import TrainingRows
 from .whitening import Whitening
 
@@ -174,6 +174,8 @@ def iterate(
     for n_iter in progress(range(1, settings.max_iter + 1), settings.verbose):
         if saves_last_pass and m_step.expected_gain() <= tol:
             return state._replace(n_iter=n_iter)
+        # The velocity is the decaying sum of EM's steps. Nesterov's step looks ahead,
+        # by adding the new velocity to the present step once more.
         momentum = n_rises / (n_rises + 2)
         velocity = m_step.step.plus(velocity, momentum)
         longer = m_step.step.plus(velocity, momentum) if momentum else None
@@ -183,7 +185,7 @@ def iterate(
             if gain > (0 if has_momentum else -tol):
                 break
             velocity, n_rises = m_step.step, 0
-        if not gain > 0:
+        if not gain > 0:  # No proposal helped, so the last state is kept.
             converged = bool(gain > -max(_MAX_NUMERICAL_FALL, tol))
             return state._replace(n_iter=n_iter, converged=converged)
         state, m_step = new_state._replace(n_iter=n_iter), next_m_step
@@ -233,6 +235,7 @@ class EStep:
         self._mixture, self._whitening = mixture, settings.whitening
         self._bins_radii = settings.learner.needs_radii
         self._radial = radial or settings.learner.radial(mixture.priors)
+        # Rounding errors add trace(inv(Q) @ rounding) to the expectation of r2.
         self._rounding_r2 = np.vecdot(A @ settings.rounding, A).sum(1, keepdims=True)
         self._log_weights, self._d = np.log(mixture.weights)[:, None], d
         if log_null_variances is not None:
@@ -258,6 +261,7 @@ class EStep:
         return Conditioner(*parameters, self._whitening.rank)
 
     def _of_complete(self, rows: TrainingRows, X: Array, weights: Array) -> Statistics:
+        """Find a block's radii by ``Products`` if they serve, or else by definition."""
         (n, d), buffers = self._mixture.locations.shape, rows.buffers
         X = whitened = buffers.as_float64("rows", X)
         if products := self._products:
@@ -305,7 +309,7 @@ class EStep:
             d, log_jacobians = part.group.rank, part.log_jacobians
         r2 += self._rounding_r2.astype(r2.dtype)
         r2.clip(*_R2_RANGES[r2.dtype.name], out=r2)
-        log_joint, w = self._radial(r2, d, buffers)
+        log_joint, w = self._radial(r2, d, buffers)  # So far, w is the EM weight alone.
         log_joint += (self._log_weights + log_jacobians).astype(r2.dtype)
         log_density, responsibilities = normalize_log_joint(log_joint)
         counts, capped_w = buffers.get("counts", (2, *r2.shape), r2.dtype)
@@ -385,6 +389,7 @@ class MStep:
         self._log_change = np.log(self._counts / self._counts.sum() / mixture.weights)
         moments = statistics.moments + _LEAST_COUNT * np.eye(d + 1)
         rounding = A @ settings.rounding @ A.mT * statistics.weights[:, None, None]
+        # The squares are summed about the old location, and the scatters about the new.
         self._squares, self._totals = moments[:, :d, :d] + rounding, moments[:, d:, d:]
         self._means = settings.learns_location * moments[:, :d, d:] / self._totals
         self._scatters = self._squares - self._totals * self._means * self._means.mT
@@ -435,14 +440,20 @@ class MStep:
     def take(self, step: Step | None = None, fit_prior: bool = True) -> Mixture:
         """Return the mixture after a step, which by default is that of plain EM.
 
-        The size of a scatter sets the sum of ``w r2``, where ``w`` is as in the E-step.
+        The step leaves the scatter's size open. With ``w`` as in the E-step, that is
+        set so that the new ``sum(w r2)`` has a wanted value:
+
+        - in plain EM, ``d`` times the expected number of rows;
+        - for a fixed Student, ``d * sum(w)``, which converges faster;
+        - for a learned prior, the old sum over the factor that the prior's fit found.
         """
         old, (shifts, shapes, log_change) = self._mixture, step or self.step
         priors, log_scales = self._prior_fit if fit_prior else (old.priors, None)
         wanted = old.n_features * (self._weights if fit_prior else self._counts)
         if log_scales is not None:
             wanted = self._traces * np.exp(-log_scales)
-        inverse = invert_lower(change := with_exp_diagonal(shapes.copy()))
+        change = with_exp_diagonal(shapes.copy())
+        inverse = invert_lower(change)
         scatters = self._scatters if shifts.any() else self._squares
         sums = np.vecdot(inverse @ scatters, inverse).sum(axis=1)
         sums += _JITTER**2 * self._traces * sums_of_squares(inverse)
@@ -463,7 +474,10 @@ class MStep:
         return learner.fit(self._radii, self._mixture.priors, self._settings.tol / 10)
 
     def _shapes(self, scatters: Array) -> Array:
-        """Add the pseudo-observations, and return the shapes as a ``Step`` has them."""
+        """Add the pseudo-observations, and return the shapes as a ``Step`` has them.
+
+        A pseudo-observation has the target's shape, and the size of an average row.
+        """
         settings, jitter = self._settings, _JITTER * self._traces[:, None, None]
         scatters = scatters + jitter * np.eye(scatters.shape[1])
         if settings.n_pseudo:
@@ -494,7 +508,7 @@ def _shrinkage_penalty(mixture: Mixture, settings: EMSettings) -> float:
 
 def with_exp_diagonal(matrices: Array) -> Array:
     """Overwrite the logarithms on the matrices' diagonals with their exponentials."""
-    diagonals = np.einsum("kii->ki", matrices)
+    diagonals = np.einsum("kii->ki", matrices)  # This is a writable view.
     np.exp(diagonals, out=diagonals)
     return matrices
 

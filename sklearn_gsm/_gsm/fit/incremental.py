@@ -17,7 +17,7 @@ from ..._stats.spike import Spike
 from ..._utils.types import Array
 from ..model.mixture import Mixture
 from .em import EMSettings, EStep, FitState, MStep, Statistics
-from .preprocessing import describe, fit_spike, sums_of_squares_about
+from .preprocessing import describe_sample, fit_spike, sums_of_squares_about
 from .rows import SAMPLE_ROWS, TrainingRows
 from .stages import Fit, em_settings
 from .whitening import Whitening
@@ -148,4 +148,4 @@ def _find_new_spike(fit: Fit, chunk: TrainingRows) -> Spike | None:
     both = TrainingRows.joined(chunk.sample(4096, np.random.default_rng(0)), simulated)
     # The simulated rows hide the steps, which decide what counts as a spike.
     steps = fit.summary.steps
-    return fit_spike(both, describe(both), steps, fit.settings.assume_centered)
+    return fit_spike(both, describe_sample(both), steps, fit.settings.assume_centered)

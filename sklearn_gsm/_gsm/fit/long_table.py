@@ -27,11 +27,16 @@ from ..._utils.validation import as_rows, fits_in_memory
 from ..model.mixture import Mixture
 from .em import EMSettings, EStep, MStep, Statistics, iterate
 from .incremental import moved
-from .preprocessing import Settings, Summary, preprocess, sums_of_squares_about
+from .preprocessing import (
+    Settings,
+    Summary,
+    ample_rows,
+    preprocess,
+    sums_of_squares_about,
+)
 from .rows import TrainingRows
-from .shrinkage import ample_rows
 from .stages import Fit, fit_mixture
-from .starts import bin_sums, fit_to_bins
+from .starts import fit_to_bins, sums_in_bins
 
 # The sample of a mixture is so large that one pass usually meets its tolerance. One
 # component has a finer tolerance and needs two anyway, so it has this many times less.
@@ -40,18 +45,18 @@ _SMALLER_FOR_ONE = 8
 _LEAST_STARTS = 3
 
 
-def gains_by_sample(X: Array, settings: Settings) -> bool:
+def begins_with_sample(shape: tuple[int, ...], settings: Settings) -> bool:
     """Tell whether rows that are in memory are better fitted as a ``LongTable``.
 
     A single column is binned in one pass anyway, and a conditional fit reads all rows.
     """
-    is_binned = X.shape[1] == settings.n_components == 1
-    is_long = _is_long(len(X), X.shape[1], settings)
-    return is_long and not (is_binned or settings.conditional)
+    n_rows, d = shape
+    is_binned = d == settings.n_components == 1
+    return _is_long(n_rows, d, settings) and not (is_binned or settings.conditional)
 
 
 def _is_long(n_rows: int, d: int, settings: Settings) -> bool:
-    """Tell whether a fit to so many rows begins with a sample."""
+    """Tell whether a sample would leave out at least half of so many rows."""
     return n_rows >= 2 * max(sample_size(d), _least_size(d, settings))
 
 
@@ -139,7 +144,7 @@ class LongTable:
             return read(partial(_e_step, mixture, em, inner_r2)).result
 
         if self.d == fit.settings.n_components == 1:
-            sums = read(partial(bin_sums, em.whitening)).result
+            sums = read(partial(sums_in_bins, em.whitening)).result
             state, is_exact = fit_to_bins(sums, em)
         if not is_exact:
             start = state.mixture

@@ -68,12 +68,16 @@ class NonparametricLearner(PriorLearner):
         assigned = weights * ((counts / (weights @ likelihoods.T)) @ likelihoods)
         return assigned - counts.sum(axis=1, keepdims=True) * weights
 
-    def finish(self, radii: Radii, max_variances: Array) -> PriorFit:
-        """Bound the variance, put the median radius on the node 0, and smooth."""
+    def smooth(self, radii: Radii, max_variances: Array) -> PriorFit:
+        """Fit the smoother priors that describe new rows, once EM has ended.
+
+        Each prior's ``E[z**2]`` is kept within ``max_variances``. Its scale goes to the
+        scatter, so that the row of median radius has ``z = 1``.
+        """
         radii = _with_bounded_variance(radii, max_variances)
         medians = radii.median_scales()
         grid = _Grid(radii.shifted(-medians), self._step)
-        pairs = zip(*grid.smooth(self._step), strict=True)
+        pairs = zip(*grid.best_kernels(self._step), strict=True)
         return PriorFit([LearnedPrior(grid.log_z2, *pair) for pair in pairs], medians)
 
     def _table(self, priors: Sequence[Prior], d: int) -> StackedTable:
@@ -132,7 +136,8 @@ class _Grid:
         """Fit the weights of any columns of likelihoods; return the densities too.
 
         Each step starts from beyond the last one, by a momentum that restarts whenever
-        the likelihood falls (Biggs and Andrews, 1997).
+        the likelihood falls (Biggs and Andrews, 1997). The momentum is multiplicative,
+        which keeps the weights positive, and extends a rise of at most tenfold.
         """
         shares, best, n_rises = self._n_rows / self._totals, -np.inf, 0
         last = ahead = weights
@@ -149,7 +154,7 @@ class _Grid:
             last, ahead = weights, weights * np.minimum(weights / last, 10) ** momentum
         return weights, densities
 
-    def smooth(self, step: float) -> tuple[Array, Array]:
+    def best_kernels(self, step: float) -> tuple[Array, Array]:
         """Return the weights of the best kernels, and their degrees of freedom.
 
         The kernels' width is halved for as long as that improves a component's
@@ -159,11 +164,8 @@ class _Grid:
         """
         n, best = len(self.counts), self.starting_weights()
         tol = max(_FINAL_GAIN / self._totals.mean(), _FINAL_GAIN_PER_ROW)
-        dofs, criteria, is_improving = (
-            np.zeros(n),
-            np.full(n, -np.inf),
-            np.ones(n, bool),
-        )
+        dofs, criteria = np.zeros(n), np.full(n, -np.inf)
+        is_improving = np.ones(n, bool)
         widths = 2 ** np.arange(int(np.log2(_MAX_KERNEL_WIDTH / step)) + 1)
         for width in *widths[::-1], 0:
             kernels = _kernels(len(self.log_z2), round(self.log_z2[0] / step), width)

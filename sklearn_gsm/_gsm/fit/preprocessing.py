@@ -16,12 +16,11 @@ from typing import Self
 
 import numpy as np
 
-from ..._stats.columns import Column, column_steps, describe_columns
-from ..._stats.spike import Spike, find_spike, spike_at
+from ..._stats.columns import Column, centers_and_scales, column_steps, describe_columns
+from ..._stats.spike import MAX_SHARE_OF_LOW_BIN, Spike, find_spike, spike_at
 from ..._utils.types import Array
 from ..priors import Prior
 from .rows import SAMPLE_ROWS, TrainingRows
-from .shrinkage import ample_rows
 from .whitening import Whitener, Whitening
 
 # A few roundings of float64 leave errors in this range, relative to the other values.
@@ -29,16 +28,20 @@ from .whitening import Whitener, Whitening
 _FLOAT_ERROR_RANGE = 1e-18, 1e-10
 # No continuous column has so small a ratio between two neighbouring distances.
 _GAP = 1e-6
+# A new row's r2 exceeds the fitted ones by about 0.7 d**1.5 / n standard deviations.
+# With this many rows per d**1.5, that moves a p-value of 0.05 by under 0.003.
+_AMPLE_ROWS = 25
 # With fewer rows than this per column, the regression of column 0 on the others needs
 # the shrinkage of a joint fit.
 _CONDITIONAL_ROWS_PER_COLUMN = 10
-# As a rule of thumb, bins are many if none of them has this share of their rows.
-_MAX_SHARE_OF_LOW_BIN = 0.15
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters of ``GSMDensity``, validated. A ``tol`` of None is the default."""
+    """The parameters of ``GSMDensity``, validated. A ``tol`` of None is the default.
+
+    ``em_settings`` derives those of EM from these and from the rows' ``Summary``.
+    """
 
     prior: Prior
     n_components: int
@@ -51,6 +54,21 @@ class Settings:
     verbose: bool
     bin_width: float | None
     init: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class SumsOfSquares:
+    """Each column's number of values, and their sum of squares. They add with ``+``."""
+
+    counts: Array
+    sums: Array
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts, self.sums + other.sums)
+
+    @property
+    def means(self) -> Array:
+        return self.sums / self.counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +85,11 @@ class Summary:
         The other rows' total weight, and how many independent rows they are worth.
     center : ndarray of shape (n_features,)
         The columns' medians, or zeros if the locations are held there.
-    squares : ndarray of shape (2, n_features)
-        The result of ``sums_of_squares_about``, for the point ``center``.
-    errors : ndarray of shape (n_features,)
+    squares : SumsOfSquares
+        They are about ``center``.
+    rounding_errors : ndarray of shape (n_features,)
         The standard deviations of the columns' rounding errors.
-    floor : float
+    least_variance : float
         The least variance of any axis, in working coordinates.
     whitening : Whitening
         The map to working coordinates.
@@ -86,14 +104,14 @@ class Summary:
     n_rows: float
     n_effective: float
     center: Array
-    squares: Array
-    errors: Array
-    floor: float
+    squares: SumsOfSquares
+    rounding_errors: Array
+    least_variance: float
     whitening: Whitening
     has_few_rows: bool
     is_conditional: bool
 
-    def recounted(self, n_all: float, n_rows: float, squares: Array) -> Self:
+    def recounted(self, n_all: float, n_rows: float, squares: SumsOfSquares) -> Self:
         """Return the summary of ``n_all`` rows, with ``n_rows`` beside the spike."""
         spike = self.spike and _with_weight(self.spike, 1 - n_rows / n_all)
         return replace(self, spike=spike, n_rows=n_rows, squares=squares)
@@ -113,20 +131,21 @@ def preprocess(rows: TrainingRows, settings: Settings) -> tuple[TrainingRows, Su
         # copies take nothing from what the other rows say.
         n_effective = max(n_effective, float(np.count_nonzero(rows.weights)))
 
-    center, scale = np.array([(c.center, c.scale) for c in columns]).T
-    if settings.assume_centered:
+    center, scale = centers_and_scales(columns)
+    if settings.assume_centered:  # The scale is then the spread about zero.
         center, scale = np.zeros_like(center), np.hypot(center, scale)
     squares = sums_of_squares_about(rows, center)
-    errors, floor = _rounding(rows.survey, columns, steps, squares[1] / squares[0])
+    errors = _rounding_errors(rows.fixed_sample, columns, steps, squares.means)
     if settings.conditional:
         # Column 0's cells are integrated exactly, so a narrow density does no harm.
-        errors[0] = min(errors[0], np.sqrt(squares[1, 0] / squares[0, 0]))
+        errors[0] = min(errors[0], np.sqrt(squares.means[0]))
 
+    # Cross-validation needs two rows to fit, and one to hold out.
     can_validate = settings.shrinks and n_effective > 2
     needs_joint_fit = can_validate and n_effective < _CONDITIONAL_ROWS_PER_COLUMN * d
     is_conditional = settings.conditional and not needs_joint_fit
     whitener = Whitener(center, scale, errors, settings.assume_centered)
-    whitening = whitener(rows, is_conditional)
+    whitening = whitener.fit(rows, is_conditional)
     are_few = n_effective < ample_rows(size, whitening.n_dimensions)
     are_few &= can_validate and whitening.rank > 0 and not is_conditional
     return rows, Summary(
@@ -136,21 +155,26 @@ def preprocess(rows: TrainingRows, settings: Settings) -> tuple[TrainingRows, Su
         n_effective=n_effective,
         center=center,
         squares=squares,
-        errors=errors,
-        floor=floor,
+        rounding_errors=errors,
+        least_variance=_least_variance(columns, steps),
         whitening=whitening,
         has_few_rows=are_few,
         is_conditional=is_conditional,
     )
 
 
-def describe(rows: TrainingRows) -> list[Column]:
+def ample_rows(n_components: int, d: int) -> float:
+    """Return the number of rows from which maximum likelihood describes new ones."""
+    return _AMPLE_ROWS * n_components * d**1.5
+
+
+def describe_sample(rows: TrainingRows) -> list[Column]:
     """Describe each column, from a sample of the rows."""
-    return describe_columns(rows.survey.X, rows.survey.weights)
+    return describe_columns(rows.fixed_sample.X, rows.fixed_sample.weights)
 
 
-def sums_of_squares_about(rows: TrainingRows, center: Array) -> Array:
-    """Return the total weight of each column's values, and their sum of squares."""
+def sums_of_squares_about(rows: TrainingRows, center: Array) -> SumsOfSquares:
+    """Sum the squared distances from ``center``, over each column's observed values."""
 
     def of_block(X: Array, weights: Array) -> Array:
         squares = rows.buffers.get("rows", X.T.shape)
@@ -159,8 +183,8 @@ def sums_of_squares_about(rows: TrainingRows, center: Array) -> Array:
             return np.array([~np.isnan(squares), np.nan_to_num(squares)]) @ weights
         return np.array([np.full(len(center), weights.sum()), np.dot(squares, weights)])
 
-    with np.errstate(over="ignore"):
-        return rows.sum(of_block).clip(0, 1e200)
+    with np.errstate(over="ignore"):  # A wild value's square is capped, to stay finite.
+        return SumsOfSquares(*rows.sum(of_block).clip(0, 1e200))
 
 
 def _set_spike_aside(
@@ -172,19 +196,20 @@ def _set_spike_aside(
     lies in the few bins beside it. So it needs a spike only if it has one component,
     and the rest lies in many bins.
     """
-    columns = describe(rows)
+    columns = describe_sample(rows)
     if (merged := _merge_float_errors(rows, columns)) is not rows:
-        rows, columns = merged, describe(merged)
-    steps, scored = column_steps(columns), slice(1 if settings.conditional else None)
+        rows, columns = merged, describe_sample(merged)
+    steps = column_steps(columns)
     if settings.bin_width:
         rest = np.sort(columns[0].counts)[:-1]
-        are_many = rest.max(initial=0) < _MAX_SHARE_OF_LOW_BIN * rest.sum()
+        are_many = rest.max(initial=0) < MAX_SHARE_OF_LOW_BIN * rest.sum()
         if settings.n_components > 1 or not are_many:
             return rows, columns, steps, None
+    scored = slice(1 if settings.conditional else None)  # The spike's columns.
     spike = fit_spike(rows, columns[scored], steps[scored], settings.assume_centered)
     if spike:
         rows = rows.without(spike)
-        columns = describe(rows)
+        columns = describe_sample(rows)
     return rows, columns, steps, spike
 
 
@@ -197,8 +222,8 @@ def fit_spike(
     collapse onto a few ties at its centre, if some column is continuous. So those
     get a spike sooner, and with ``assume_centered`` one row of zeros is enough.
     """
-    X, weights = rows.survey.X[:, : len(columns)], rows.survey.weights
-    center, scale = np.array([(c.center, c.scale) for c in columns]).T
+    X, weights = rows.fixed_sample.X[:, : len(columns)], rows.fixed_sample.weights
+    center, scale = centers_and_scales(columns)
     if rows.has_nan:
         # With each column's commonest value filled in, the copies are equal again.
         modes = [column.values[column.counts.argmax()] for column in columns]
@@ -219,41 +244,56 @@ def fit_spike(
 
 
 def _with_weight(spike: Spike, weight: float) -> Spike:
+    """Set the weight, so that its logarithm and that of the rest are both finite."""
     return replace(spike, weight=float(np.clip(weight, 1e-300, 1 - 1e-15)))
 
 
-def _rounding(
+def _rounding_errors(
     sample: TrainingRows, columns: Sequence[Column], steps: Array, mean_squares: Array
-) -> tuple[Array, float]:
-    """Return the ``errors`` and the ``floor`` of a summary.
+) -> Array:
+    """Return the standard deviation of each column's rounding error.
 
     A column's cell is its step. If it has none but most of its values are tied, the
-    cell is the usual gap between them. A missing value has no error.
+    cell is the median gap between them. A missing value has no error.
 
     The likelihood is unbounded once ``(d - 1) / d`` of the rows share a value (Kent and
     Tyler, 1991), and the fit is distorted well before. From half of that on, the column
     is treated like one of zeros and ones: its cell is as wide as the root mean square
     distance to the other values. The error is at most the column's own spread, so that
     samples stay near the data however rare those other values are.
-
-    The likelihood is also unbounded at a plane through most rows, and at a component
-    that sits on one row. So no axis may be narrower than the gaps between a continuous
-    column's values, below which the rows can't resolve anything.
     """
-    variances, floors, d = steps**2 / 12, [], len(columns)
+    variances, d = steps**2 / 12, len(columns)
     heaviest_row, n_rows = sample.weights.max(), np.sum(~np.isnan(sample.X), axis=0)
     for j, column in enumerate(columns):
-        if not (steps[j] or column.is_constant):
-            gaps = np.diff(column.values)
-            of_gaps = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2] ** 2 / 12
-            floors.append(of_gaps / column.scale**2)
-            variances[j] = of_gaps * (len(column.values) < n_rows[j] / 2)
+        is_mostly_tied = 1 < len(column.values) < n_rows[j] / 2
+        if is_mostly_tied and not steps[j]:
+            variances[j] = _median_gap(column) ** 2 / 12
         n_tied, total = column.counts.max(), column.counts.sum()
         if n_tied > max(heaviest_row, total * max(d - 1, 1) / (2 * d)):
             of_mode = mean_squares[j] / max(12 * (1 - n_tied / total), 1)
             variances[j] = max(variances[j], of_mode)
         variances[j] *= total / sample.total_weight
-    return np.sqrt(variances), min(floors, default=0.0)
+    return np.sqrt(variances)
+
+
+def _least_variance(columns: Sequence[Column], steps: Array) -> float:
+    """Return the variance of the narrowest axis that the rows can resolve.
+
+    The likelihood is unbounded at a plane through most rows, and at a component that
+    sits on one row. So no axis may be narrower than the gaps between a continuous
+    column's values, relative to its scale.
+    """
+    variances = [
+        _median_gap(column) ** 2 / 12 / column.scale**2
+        for column, step in zip(columns, steps, strict=True)
+        if not (step or column.is_constant)
+    ]
+    return min(variances, default=0.0)
+
+
+def _median_gap(column: Column) -> float:
+    gaps = np.diff(column.values)
+    return np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]
 
 
 def _merge_float_errors(rows: TrainingRows, columns: Sequence[Column]) -> TrainingRows:

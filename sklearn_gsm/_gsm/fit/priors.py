@@ -110,6 +110,7 @@ class Radii:
         """
         histograms = []
         for d, (first, counts) in self.bins.items():
+            # The correction subtracts a twelfth of the counts' second differences.
             sharp = np.zeros((len(counts), counts.shape[1] + 2))
             sharp[:, 1:-1] = counts * (7 / 6)
             sharp[:, :-2] -= counts / 12
@@ -237,6 +238,10 @@ class PriorFit(NamedTuple):
 class PriorLearner:
     """Evaluates and fits a prior for each component, all of one ``specification``.
 
+    The specification is the prior as the user gave it, with None for what is learned.
+    ``needs_radii`` tells the E-step to bin the radii, and without
+    ``has_bounded_weights`` it caps the EM weights.
+
     This class itself holds a Gaussian or a Student prior fixed. The M-step then has the
     scatters' sizes in closed form, so the E-step bins no radii, which makes an
     iteration about three times as fast.
@@ -266,14 +271,6 @@ class PriorLearner:
     def gradient(self, radii: Radii, priors: Sequence[Prior]) -> Array:
         """Differentiate the log-likelihood by each prior's ``to_unconstrained``."""
         return np.zeros((len(priors), 0))
-
-    def finish(self, radii: Radii, max_variances: Array) -> PriorFit | None:
-        """Fit the priors that describe new rows, or return None if EM's own do.
-
-        ``max_variances`` has the largest ``E[z**2]`` that the columns' spread allows
-        each component. A parametric prior must stay in its family, and ignores that.
-        """
-        return None
 
     def _table(self, priors: Sequence[Prior], d: int) -> StackedTable:
         raise NotImplementedError
@@ -313,14 +310,14 @@ class ParametricLearner(PriorLearner):
         points = self._points([self._first_guess] * len(start) if is_fresh else start)
         if is_fresh:
             points[:, 0] = radii.median_scales()
-        here, limits = self.expand(radii, points), np.full(len(points), _MAX_STEP)
+        here, limits = self.derivatives(radii, points), np.full(len(points), _MAX_STEP)
         for _ in range(_MAX_ITERATIONS):
             trial = self._newton_step(points, *here[1:], limits)
             lengths = np.abs(trial - points).max(axis=1)
             if lengths.max() < _SHORT_STEP:
                 points = trial
                 break
-            there = self.expand(radii, trial)
+            there = self.derivatives(radii, trial)
             gains = (there[0] - here[0]) / radii.n_rows
             rose = gains > 0
             for old, new in zip((points, *here), (trial, *there), strict=True):
@@ -331,9 +328,9 @@ class ParametricLearner(PriorLearner):
         return PriorFit([self._prior_at(point[1:]) for point in points], points[:, 0])
 
     def gradient(self, radii: Radii, priors: Sequence[Prior]) -> Array:
-        return self.expand(radii, self._points(priors))[1][:, 1:]
+        return self.derivatives(radii, self._points(priors))[1][:, 1:]
 
-    def expand(self, radii: Radii, points: Array) -> tuple[Array, Array, Array]:
+    def derivatives(self, radii: Radii, points: Array) -> tuple[Array, Array, Array]:
         """Return each component's log-likelihood, with its gradient and Hessian.
 
         They are central differences, from the points' neighbours in all directions.
@@ -414,7 +411,7 @@ class StudentLearner(ParametricLearner):
 
     has_bounded_weights = True
 
-    def expand(self, radii: Radii, points: Array) -> tuple[Array, Array, Array]:
+    def derivatives(self, radii: Radii, points: Array) -> tuple[Array, Array, Array]:
         """Differentiate by ``log v`` and ``log df``, and apply the chain rule.
 
         With ``v = df exp(s)`` and ``power = (df + d) / 2``, a row's log-density is ::

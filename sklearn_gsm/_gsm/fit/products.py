@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._utils.parallel import Buffers
 from ..._utils.types import Array
-from ..model.mixture import Mixture, squared_norms
+from ..model.mixture import Mixture, augmented, second_moment, squared_norms
 
 # From this many columns on, a row belongs to only a few components. Each component then
 # sums only the rows whose responsibility isn't negligible.
@@ -107,19 +107,6 @@ class Products:
     def _at_least_errors(self, r2: Array) -> Array:
         """Keep a radius that is lost to rounding from getting a huge EM weight."""
         return np.maximum(r2, self._errors.astype(r2.dtype)[:, None], out=r2)
-
-
-def second_moment(Y: Array, weights: Array) -> Array:
-    """Return the sum of ``weight * y y'`` over the columns ``y``, and overwrite Y."""
-    Y *= np.sqrt(weights)
-    return np.dot(Y, Y.T)  # Unlike @, np.dot releases the GIL for a small result.
-
-
-def augmented(Y: Array, buffers: Buffers, dtype: type = np.float64) -> Array:
-    """Append a row of ones to ``Y``, so that a matrix product can shift it too."""
-    out = buffers.get("augmented", (len(Y) + 1, Y.shape[1]), dtype)
-    out[:-1], out[-1] = Y, 1
-    return out
 
 
 def _products(Y: Array, buffers: Buffers) -> Array:

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from ..._stats.columns import Column
+from ..._stats.columns import Column, centers_and_scales
 from ..._stats.spike import Spike
 from ..._utils.parallel import Buffers, sum_blocks
 from ..._utils.types import Array
@@ -37,7 +37,7 @@ class TrainingRows:
         Whether any value may be missing.
     is_whitened : bool
         Whether ``X`` is in the working coordinates of EM, instead of the data's.
-    is_common : ndarray of shape (n_rows,) or bool
+    repeats_by_chance : ndarray of shape (n_rows,) or bool
         Whether a row's copies are independent observations that agree by chance.
         Otherwise they are one observation with a weight.
     """
@@ -47,7 +47,7 @@ class TrainingRows:
     n_jobs: int | None = None
     has_nan: bool = False
     is_whitened: bool = False
-    is_common: Array | bool = False
+    repeats_by_chance: Array | bool = False
 
     @classmethod
     def of(
@@ -83,16 +83,16 @@ class TrainingRows:
 
     @cached_property
     def effective_count(self) -> float:
-        """Kish's effective sample size, in which a common row's copies each count."""
+        """Kish's effective sample size. Copies that agree by chance each count."""
         if self.sample_weight is None:
             return self.total_weight
         weights = self.weights
-        of_copies = np.where(self.is_common, np.minimum(weights, 1), weights)
+        of_copies = np.where(self.repeats_by_chance, np.minimum(weights, 1), weights)
         return self.total_weight**2 / (weights @ of_copies)
 
     @cached_property
-    def survey(self) -> Self:
-        """A sample with a fixed seed, in which every column has an observed value."""
+    def fixed_sample(self) -> Self:
+        """The sample from which columns are described. Each has an observed value."""
         sample = self.sample(SAMPLE_ROWS, np.random.default_rng(0))
         if sample.has_nan and (is_unseen := np.isnan(sample.X).all(axis=0)).any():
             weights = self.weights * ~np.isnan(self.X[:, is_unseen]).all(axis=1)
@@ -112,7 +112,7 @@ class TrainingRows:
         """Return the rows that have a positive one of these weights."""
         index = slice(None) if weights.all() else np.flatnonzero(weights)
         X, weights = self.X[index], weights[index]
-        return replace(self, X=X, sample_weight=weights, is_common=False)
+        return replace(self, X=X, sample_weight=weights, repeats_by_chance=False)
 
     def compact(self) -> Self:
         """Return the rows that have any weight."""
@@ -127,7 +127,7 @@ class TrainingRows:
         def of_block(block: slice) -> T:
             # A view of ones would be slow in matrix products, so it is copied.
             X, weights = self.X[block], np.array(self.weights[block])
-            if not weights.all():
+            if not weights.all():  # If no row has any weight, one stays for its shape.
                 kept = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
                 X, weights = X.take(kept, axis=0), weights[kept]
             return function(X, weights)
@@ -162,8 +162,9 @@ class TrainingRows:
         or weighted. So is every fit to it.
         """
         rows = self.compact()
-        center, scale = np.array([(c.center, c.scale) for c in columns]).T
-        # An irrational number stands for a missing value.
+        center, scale = centers_and_scales(columns)
+        # An irrational number stands for a missing value. The cosines of whole numbers
+        # have no rational relation, so different rows seldom get the same key.
         standardized = np.nan_to_num((rows.X - center) / scale, nan=np.pi)
         keys = np.einsum("ij,j->i", standardized, np.cos(np.arange(len(scale))))
         order = np.argsort(keys)
@@ -173,18 +174,18 @@ class TrainingRows:
         is_new[tied] = differences.any(axis=1)
         X = rows.X[order[is_new]]
         weights = np.add.reduceat(rows.weights[order], np.flatnonzero(is_new))
-        is_common = _repeats_by_chance(X, weights, columns)
-        return replace(rows, X=X, sample_weight=weights, is_common=is_common)
+        by_chance = _repeats_by_chance(X, weights, columns)
+        return replace(rows, X=X, sample_weight=weights, repeats_by_chance=by_chance)
 
     def folds(self, n_folds: int) -> list[Array]:
         """Divide distinct rows with a fixed seed; return their weights in each fold.
 
         The copies of a row stay together, or a model would be judged on its own rows.
-        Only those of a common row are divided.
+        Only copies that agree by chance are divided.
         """
         rng = np.random.default_rng(0)
         shares = 1.0 * (rng.permutation(len(self.X)) % n_folds == np.c_[:n_folds])
-        [common] = np.nonzero(self.is_common & (self.weights > 1))
+        [common] = np.nonzero(self.repeats_by_chance & (self.weights > 1))
         copies = np.ceil(self.weights[common]).astype(int)
         shares[:, common] = rng.multinomial(copies, [1 / n_folds] * n_folds).T / copies
         return [weights for weights in shares * self.weights if weights.any()]
@@ -207,7 +208,7 @@ def _repeats_by_chance(X: Array, weights: Array, columns: Sequence[Column]) -> A
     Such are all rows of a few small counts, and the nearly empty rows of a sparse
     table. A row with many rare values can only have been copied.
     """
-    rows, is_common = np.flatnonzero(weights > 1), np.zeros(len(X), bool)
+    rows, repeats_by_chance = np.flatnonzero(weights > 1), np.zeros(len(X), bool)
     expected = np.full(len(rows), weights.sum())
     for j, column in enumerate(columns):
         if not len(rows):
@@ -217,5 +218,5 @@ def _repeats_by_chance(X: Array, weights: Array, columns: Sequence[Column]) -> A
         shares = column.counts[index] / column.counts.sum()
         expected *= np.where(np.isnan(values), 1, shares)
         rows, expected = rows[expected > 1], expected[expected > 1]
-    is_common[rows] = True
-    return is_common
+    repeats_by_chance[rows] = True
+    return repeats_by_chance

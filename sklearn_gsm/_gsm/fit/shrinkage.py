@@ -32,15 +32,13 @@ from ..._utils.types import Array
 from ..model.mixture import Mixture
 from ..priors import Prior
 from .em import EMSettings, EStep, FitState, Statistics
+from .preprocessing import ample_rows
 from .rows import TrainingRows
 from .whitening import Whitening
 
 # More folds lose fewer rows to each fit, but each costs an eigendecomposition for every
 # component. So a mixture has half as many, as do rows with missing values.
 N_FOLDS = 10
-# A new row's r2 exceeds the fitted ones by about 0.7 d**1.5 / n standard deviations.
-# With this many rows per d**1.5, that moves a p-value of 0.05 by under 0.003.
-_AMPLE_ROWS = 25
 # The held-out likelihood has nearly settled by then.
 _MAX_ROUNDS = 8
 # Below this fraction of the mean variance, the training rows don't vary along an axis.
@@ -49,11 +47,6 @@ _NULL_VARIANCE = 1e-5
 _JITTER = 1e-13
 # Each component gets this many rows of the pool, so that an empty one has parameters.
 _LEAST_COUNT = 1e-3
-
-
-def ample_rows(n_components: int, d: int) -> float:
-    """Return the number of rows from which maximum likelihood describes new ones."""
-    return _AMPLE_ROWS * n_components * d**1.5
 
 
 def pseudo_observations(

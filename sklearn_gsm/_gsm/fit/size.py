@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._utils.parallel import fill_blocks, progress
 from ..._utils.types import Array
-from .preprocessing import Settings, describe
+from .preprocessing import Settings, describe_sample
 from .rows import TrainingRows
 from .shrinkage import N_FOLDS
 from .stages import fit_mixture
@@ -25,7 +25,7 @@ _NEGLIGIBLE_LOSS = 0.02
 def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
     """Return the number of components under which held-out rows are likeliest."""
     sample = rows.sample(_MAX_ROWS, np.random.default_rng(0))
-    sample = sample.distinct(describe(sample))
+    sample = sample.distinct(describe_sample(sample))
     folds = sample.folds(N_FOLDS)
     n_used = -(-_ENOUGH_HELD_OUT_ROWS * len(folds) // len(sample.X))
     splits = [

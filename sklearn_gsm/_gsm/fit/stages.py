@@ -4,7 +4,8 @@
 2. ``fit_from_scratch`` runs EM. With ``conditional=True``, ``fit_conditional`` does the
    work in its place.
 3. If the rows are few, ``cross_validate`` corrects the scatters and the priors.
-4. ``Fit.mixture`` gives the priors a last fit, and returns to the data's coordinates.
+4. ``Fit.mixture`` smooths a nonparametric prior, and returns to the data's coordinates.
+   Its result holds the parameters that ``GSMDensity`` reports.
 """
 
 from dataclasses import dataclass, replace
@@ -53,12 +54,15 @@ class Fit:
         """The joint mixture that describes new rows, in the data's coordinates."""
         summary, whitening, state = self.summary, self.em.whitening, self.state
         mixture, null_variances = state.mixture, state.null_variances
-        radii = state.statistics and state.statistics.radii
-        if radii and (last := self.em.learner.finish(radii, self._max_variances())):
-            mixture = mixture.rescaled(*last)
+        learner = self.em.learner
+        if state.statistics and isinstance(learner, NonparametricLearner):
+            last = learner.smooth(state.statistics.radii, self._max_variances())
+            mixture = mixture.rescaled(last.priors, last.log_scales)
             if whitening.n_unspanned:
                 null_variances = null_variances * np.exp(last.log_scales)
-        mixture = whitening.to_data_coordinates(mixture, null_variances, summary.errors)
+        mixture = whitening.to_data_coordinates(
+            mixture, null_variances, summary.rounding_errors
+        )
         spike = None if self.settings.conditional else summary.spike
         return replace(mixture, spike=spike, steps=summary.steps)
 
@@ -73,9 +77,13 @@ class Fit:
         return in_components + in_priors + in_histogram + bool(self.summary.spike)
 
     def _max_variances(self) -> Array:
-        """Return the largest ``E[z**2]`` that the columns' spread allows each prior."""
+        """Return the largest ``E[z**2]`` that the columns' spread allows each prior.
+
+        A component adds ``weight * E[z**2] * trace(Q)`` to the total variance of the
+        standardized columns.
+        """
         summary, whitening, state = self.summary, self.em.whitening, self.state
-        variances = summary.squares[1] / summary.squares[0] + summary.errors**2
+        variances = summary.squares.means + summary.rounding_errors**2
         traces = sums_of_squares(whitening.to_standard_units @ state.mixture.roots)
         traces += whitening.n_unspanned * state.null_variances
         ratio = _MAX_VARIANCE_RATIO if self.settings.shrinks else np.inf
@@ -86,7 +94,10 @@ class Fit:
 def fit_mixture(
     rows: TrainingRows, settings: Settings, rng: np.random.Generator, warm: Fit | None
 ) -> Fit:
-    """Fit the model, starting from the earlier fit ``warm`` if there is one."""
+    """Fit the model, starting from the earlier fit ``warm`` if there is one.
+
+    With a ``bin_width``, some rows are held out to weigh the histogram of column 0.
+    """
     training, summary = preprocess(rows, settings)
     em, held_out = em_settings(settings, summary), None
     if settings.bin_width:
@@ -102,26 +113,35 @@ def fit_mixture(
         state = cross_validate(training, state, em, summary.n_effective)
     fit = Fit(settings, summary, em, state)
     if settings.conditional:
-        parts = rows, training, held_out
-        fit.conditional = conditional_model(fit.mixture, settings, summary, *parts)
+        fit.conditional = conditional_model(
+            fit.mixture, settings, summary, rows, training, held_out
+        )
     return fit
 
 
 def em_settings(settings: Settings, summary: Summary) -> EMSettings:
     """Return the settings of EM in the working coordinates of ``summary``."""
     whitening, n, d = summary.whitening, settings.n_components, summary.whitening.rank
-    errors = whitening.matrix * summary.errors
+    errors = whitening.matrix * summary.rounding_errors
     rounding = errors @ errors.T
     if n > 1 or d > 1:  # Otherwise there is no plane or row to collapse onto.
-        rounding += summary.floor * np.eye(d)
-    rounding[-1:, -1:] += whitening.has_zero_residual
-    penalty = 0.0, np.eye(d)
+        rounding += summary.least_variance * np.eye(d)
+    if whitening.has_zero_residual:
+        rounding[-1, -1] += 1  # It keeps the small scale that the whitening gave it.
+    n_pseudo, target = 0.0, np.eye(d)
     if summary.has_few_rows or (n > 1 and settings.shrinks):
-        penalty = pseudo_observations(whitening, n, summary.n_effective)
-    tol = _default_tol(settings, summary) if settings.tol is None else settings.tol
-    learner = learner_for(settings.prior, whitening.n_dimensions)
-    model = whitening, learner, not settings.assume_centered, rounding
-    return EMSettings(*model, tol, settings.max_iter, settings.verbose, *penalty)
+        n_pseudo, target = pseudo_observations(whitening, n, summary.n_effective)
+    return EMSettings(
+        whitening=whitening,
+        learner=learner_for(settings.prior, whitening.n_dimensions),
+        learns_location=not settings.assume_centered,
+        rounding=rounding,
+        tol=_default_tol(settings, summary) if settings.tol is None else settings.tol,
+        max_iter=settings.max_iter,
+        verbose=settings.verbose,
+        n_pseudo=n_pseudo,
+        target=target,
+    )
 
 
 def learner_for(specification: Prior, d: int) -> PriorLearner:
@@ -137,6 +157,7 @@ def learner_for(specification: Prior, d: int) -> PriorLearner:
 
 
 def _default_tol(settings: Settings, summary: Summary) -> float:
+    """Return the gain per row at which to stop. It grows with the sampling error."""
     d, n_components = summary.whitening.n_dimensions, settings.n_components
     if n_components == 1 and settings.bin_width and summary.is_conditional:
         # This is a fifth of the sampling error of d**2 / 2 parameters.

@@ -1,5 +1,8 @@
 """EM from scratch: its starting point, and its first iterations on samples.
 
+One component starts as a Student whose scatter is the identity, which suits whitened
+rows.
+
 Components may differ in location, as k-means assumes. In zero-mean data, such as
 wavelet coefficients, they differ in direction or in magnitude instead. So a mixture has
 a multi-start: the rows are partitioned in three such ways, each partition gets a short
@@ -65,7 +68,7 @@ def fit_from_scratch(
     """
     n, d = settings.n_components, em.whitening.rank
     if n == d == 1 and not rows.has_nan and rows.exceeds(SAMPLE_ROWS):
-        state, is_exact = fit_to_bins(bin_sums(em.whitening, rows), em)
+        state, is_exact = fit_to_bins(sums_in_bins(em.whitening, rows), em)
         return state if is_exact else run_em(rows, state.mixture, em)
 
     def settings_for(sample: TrainingRows) -> EMSettings:
@@ -83,13 +86,13 @@ def fit_from_scratch(
     return run_em(rows, state.mixture, em) if rows.exceeds(size) else state
 
 
-def bin_sums(whitening: Whitening, rows: TrainingRows) -> Array:
+def sums_in_bins(whitening: Whitening, rows: TrainingRows) -> Array:
     """Sum rows of one working coordinate in bins that are narrowest near zero."""
     return rows.sum(lambda X, w: logarithmic_bin_sums(whitening(X)[:, 0], w))
 
 
 def fit_to_bins(sums: Array, em: EMSettings) -> tuple[FitState, bool]:
-    """Fit one component to ``bin_sums``, and tell if that is the fit to their rows.
+    """Fit one component to ``sums_in_bins``, and tell if that is the fit to their rows.
 
     It isn't if 1% of the rows lie within one bin's width of the fitted location.
     """
@@ -120,6 +123,7 @@ def _starting_point(
     mixture = standard_mixture(1, em.whitening.rank)
     if n > 1:
         few = sample.sample(max(len(sample.X) // 4, _MIN_ROWS), rng)
+        # One rough step of a single Student measures the tails of all the rows.
         of_one = replace(em, learner=StudentLearner(StudentPrior()), tol=1e-2)
         df = vars(change_prior(few, mixture, of_one).priors[0])["df"]
         learner = PriorLearner(StudentPrior(min(df, _LIGHTEST_PRIOR.df)))
@@ -156,6 +160,7 @@ def _partitions(
         points /= np.hypot(1, norms / np.sqrt(_MAX_SQUARED_NORM * d))[:, None]
         yield k_means(points, weights, n, rng)
     if d > 1:
+        # The distance between two directions is the squared sine of their angle.
         units = Y / norms[:, None].clip(1e-300)
         yield nearest_seeds(lambda i: 1 - (units[i] @ units.T) ** 2, weights, n, rng)
     order = np.argsort(norms)

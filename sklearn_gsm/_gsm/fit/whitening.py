@@ -20,8 +20,13 @@ from scipy.linalg import solve_triangular
 
 from ..._utils.types import Array
 from ..conditioning.completion import Conditioner
-from ..model.mixture import Mixture, squared_norms, standardize
-from .products import augmented, second_moment
+from ..model.mixture import (
+    Mixture,
+    augmented,
+    second_moment,
+    squared_norms,
+    standardize,
+)
 from .rows import SAMPLE_ROWS, TrainingRows
 
 # The standard deviation that a constant axis is given, relative to the columns' scale,
@@ -84,7 +89,7 @@ class Whitening:
     @property
     def n_dimensions(self) -> int:
         """The number of axes along which new rows vary, or of all if the rows don't."""
-        return self.rank + self.n_unspanned or len(self.origin)
+        return (self.rank + self.n_unspanned) or len(self.origin)
 
     @cached_property
     def inverse(self) -> Array:
@@ -94,7 +99,11 @@ class Whitening:
 
     @cached_property
     def to_standard_units(self) -> Array:
-        """A square matrix that gives a row the length of its standardized columns."""
+        """A square matrix that undoes the whitening, up to a rotation.
+
+        Applied to a row in working coordinates, it gives the length of the original row
+        when each column is divided by its ``scale``.
+        """
         return np.asarray(np.linalg.qr(self.inverse / self.scale[:, None], mode="r"))
 
     def __call__(self, X: Array, out: Array | None = None) -> Array:
@@ -173,7 +182,7 @@ class Whitener:
     errors: Array
     assume_centered: bool
 
-    def __call__(self, rows: TrainingRows, conditional: bool) -> Whitening:
+    def fit(self, rows: TrainingRows, conditional: bool) -> Whitening:
         """Whiten a sample of the rows, or all if it is constant along some axis.
 
         ``m`` distinct rows span at most ``m - 1`` dimensions. If that is what limits
@@ -181,7 +190,8 @@ class Whitener:
         columns' own scale instead of a tiny one.
         """
         rough = self._rough_model(rows) if rows.has_nan else None
-        whitening = self._whiten(sample := rows.survey, rough, conditional)
+        sample = rows.fixed_sample
+        whitening = self._whiten(sample, rough, conditional)
         if len(whitening.null_space) and len(sample.X) < len(rows.X):
             whitening = self._whiten(rows, rough, conditional)
         if 1 < len(sample.X) <= whitening.rank + 1 and not rows.has_nan:
@@ -217,7 +227,7 @@ class Whitener:
             return Y, weights / (1 + squared_norms(Y) / d)
 
         mean, root = mean_and_root(rows, robustly)
-        if self.assume_centered:
+        if self.assume_centered:  # The second moment about zero is C + mean mean'.
             mean, root = 0 * mean, np.vstack([root, mean])
         if rows.has_nan and len(rows.X) < 2 * d:
             # A dependence among so few rows is an accident of the guesses.

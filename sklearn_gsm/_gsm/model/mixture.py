@@ -18,9 +18,10 @@ from typing import Self
 import numpy as np
 from sklearn.utils import assert_all_finite
 
-from ..._stats.inverses import invert_lower
+from ..._stats.inverses import invert_lower, invert_roots, log_abs_determinants
 from ..._stats.logspace import log_sum_exp, normalize_log_joint
 from ..._stats.spike import Spike
+from ..._utils.parallel import Buffers
 from ..._utils.types import Array
 from ..conditioning.completion import Conditioner
 from ..priors import Prior
@@ -78,8 +79,8 @@ class Mixture:
         return cls(weights, locations, invert_lower(cholesky), priors)
 
     def knowing_roots(self, roots: Array) -> Self:
-        """Record the triangular inverses of ``inverse_roots``, to save finding them."""
-        vars(self.conditioner).update(roots=roots, _is_triangular=True)
+        """Fill the cache of ``roots``, if the caller has them already."""
+        vars(self)["roots"] = roots
         return self
 
     @property
@@ -96,14 +97,14 @@ class Mixture:
         """What completes rows, with radii that count every axis, as scores do."""
         return Conditioner(self.locations, self.inverse_roots)
 
-    @property
+    @cached_property
     def roots(self) -> Array:
-        return self.conditioner.roots
+        return invert_roots(self.inverse_roots)
 
-    @property
+    @cached_property
     def log_jacobians(self) -> Array:
         """The log-determinants of ``inverse_roots``, which are ``-log|Q| / 2``."""
-        return self.conditioner.log_jacobians
+        return log_abs_determinants(self.inverse_roots)
 
     @cached_property
     def affine(self) -> Array:
@@ -351,3 +352,16 @@ def standardize(
 def squared_norms(Y: Array, out: Array | None = None) -> Array:
     """Return the squared length of each column of ``Y``."""
     return np.einsum("...ij,...ij->...j", Y, Y, out=out)
+
+
+def second_moment(Y: Array, weights: Array) -> Array:
+    """Return the sum of ``weight * y y'`` over the columns ``y``, and overwrite Y."""
+    Y *= np.sqrt(weights)
+    return np.dot(Y, Y.T)  # Unlike @, np.dot releases the GIL for a small result.
+
+
+def augmented(Y: Array, buffers: Buffers, dtype: type = np.float64) -> Array:
+    """Append a row of ones to ``Y``, so that a matrix product can shift it too."""
+    out = buffers.get("augmented", (len(Y) + 1, Y.shape[1]), dtype)
+    out[:-1], out[-1] = Y, 1
+    return out

@@ -26,7 +26,7 @@ from ..._utils.validation import check_count, check_positive
 from ..quadrature import (
     RadialDensity,
     in_chunks,
-    integrate_density,
+    integrate_peaks,
     log_gaussian,
     nodes_at_peaks,
 )
@@ -177,7 +177,7 @@ class GammaPrior(_Family):
             ``log p(y)`` for an identity scatter and ``log E[z**-2 | y]``, each of shape
             (n_radii,).
         """
-        return integrate_density(log_r2, self.log_pdf, d)
+        return integrate_peaks(log_r2, self.log_pdf, d)
 
     def characteristic_function(self, t2: Array) -> Array:
         """Compute the characteristic function ``(1 + t2 / (2 shape))**-shape``.
@@ -366,7 +366,7 @@ class LogNormalPrior(_Family):
             ``log p(y)`` for an identity scatter and ``log E[z**-2 | y]``, each of shape
             (n_radii,).
         """
-        return integrate_density(log_r2, self.log_pdf, d)
+        return integrate_peaks(log_r2, self.log_pdf, d)
 
 
 @dataclass(frozen=True)

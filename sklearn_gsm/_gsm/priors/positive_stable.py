@@ -15,8 +15,9 @@ that of ``log S`` shrinks to a point as ``a`` approaches 1.
 import numpy as np
 from scipy.special import expit, gammaln
 
+from ..._stats.univariate import GAUSS_NODES, GAUSS_WEIGHTS
 from ..._utils.types import Array
-from ..quadrature import GAUSS_NODES, GAUSS_WEIGHTS, node_step
+from ..quadrature import node_step
 from .base import LOG_Z2_MAX
 
 # Panels end where log(E - min E) has these values. E's density is negligible beyond.

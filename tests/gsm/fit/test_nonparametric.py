@@ -24,7 +24,7 @@ def radii_of(r2):
 
 
 def finish(r2, bounds=np.inf):
-    return LEARNER.finish(radii_of(r2), np.full(len(r2), bounds))
+    return LEARNER.smooth(radii_of(r2), np.full(len(r2), bounds))
 
 
 def test_momentum_reaches_the_likelihood_that_plain_em_converges_to(r2):
