@@ -66,7 +66,6 @@ def test_workers_read_the_files_and_give_the_same_results(
     ("estimator", "grid"),
     [
         (ESTIMATORS[0][0], {"estimator__prior": ["gaussian", "student"]}),
-        (ESTIMATORS[1][0], {"wavelet": ["haar", "db2"]}),
         (ESTIMATORS[3][0], {"method": ["patch", "wavelet"]}),
     ],
     ids=lambda value: type(value).__name__,

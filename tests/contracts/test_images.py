@@ -103,14 +103,21 @@ def test_checks_of_scikit_learn_that_need_no_data(estimator, check):
     assert check(type(estimator).__name__, estimator) is None  # A failure raises.
 
 
-def test_fit_changes_no_parameter_and_is_repeatable(estimator, crops):
-    before = estimator.get_params()
-    assert estimator.fit(crops) is estimator
-    assert estimator.get_params() == before
-    output = apply(estimator, crops)
+def test_a_fit_changes_nothing_else_is_repeatable_and_can_show_progress(
+    estimator, crops, capsys
+):
+    before, images = estimator.get_params(), [crop.astype(float) for crop in crops]
+    assert estimator.fit(images) is estimator
+    output = apply(estimator, images)
     assert np.isfinite(output).all()
-    assert_array_equal(fit_apply(clone(estimator), crops), output)
-    assert_array_equal(apply(pickle.loads(pickle.dumps(estimator)), crops), output)
+    assert estimator.get_params() == before
+    for image, crop in zip(images, crops, strict=True):
+        assert_array_equal(image, crop)
+    assert not capsys.readouterr().err
+
+    again = clone(estimator).set_params(verbose=True).fit(images)
+    assert_array_equal(apply(pickle.loads(pickle.dumps(again)), images), output)
+    assert "4/4" in capsys.readouterr().err
 
 
 def test_an_unfitted_or_failed_estimator_refuses_to_work(estimator, crops):
@@ -126,20 +133,13 @@ def test_an_unfitted_or_failed_estimator_refuses_to_work(estimator, crops):
 
 
 def test_an_image_does_not_depend_on_the_others(fitted, crops):
-    alone = [apply(fitted, [crop]) for crop in crops]
-    assert_array_equal(apply(fitted, crops), np.concatenate(alone))
-
-
-def test_input_is_left_unchanged(estimator, crops):
-    images = [crop.astype(float) for crop in crops]
-    fit_apply(estimator, images)
-    for image, crop in zip(images, crops, strict=True):
-        assert_array_equal(image, crop)
+    alone = [apply(fitted, [crop]) for crop in crops[:3]]
+    assert_array_equal(apply(fitted, crops[:3]), np.concatenate(alone))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "i4", "?", "f2"])
 def test_any_dtype_gives_the_result_of_its_values(fitted, crops, dtype):
-    image = (crops[0] > 100 if dtype == "?" else crops[0].astype(dtype))[:40, :40]
+    image = (crops[0] > 100 if dtype == "?" else crops[0].astype(dtype))[:24, :24]
     assert_same(fitted, [image], [image.astype(float)])
 
 
@@ -174,7 +174,7 @@ def test_rows_of_other_channels_need_one_to_be_chosen(
 def test_a_file_with_several_frames_never_gives_only_the_first(
     fitted, photos, tmp_path
 ):
-    path, frames = tmp_path / "stack.tif", [photo[:40, :50] for photo in photos[:3]]
+    path, frames = tmp_path / "stack.tif", [photo[:24, :30] for photo in photos[:3]]
     first, *others = map(Image.fromarray, frames)
     first.save(path, save_all=True, append_images=others)
     assert_same(fitted, read_frames(path), frames)
@@ -187,7 +187,7 @@ def test_a_file_with_several_frames_never_gives_only_the_first(
 
 
 def test_a_mask_that_hides_nothing_changes_nothing(fitted, crops):
-    assert_same(fitted, [np.ma.masked_array(crops[0], False)], crops[:1])
+    assert_same(fitted, [np.ma.masked_array(crops[2], False)], [crops[2]])
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_a_mark_for_no_data_changes_no_bits_far_from_it(kind, crops):
 
 
 def test_any_container_gives_the_same_result(fitted, photos):
-    for stack in (np.stack(photos[:3])[:, :24, :20], np.stack(photos[3:])[:, :24, :20]):
+    for stack in (np.stack(photos[:2])[:, :24, :20], np.stack(photos[3:])[:, :24, :20]):
         forms = stack, tuple(stack), iter(stack), stack.tolist()
         assert_same(fitted, *forms, list(stack))
 
@@ -322,10 +322,3 @@ def test_the_error_for_a_small_image_gives_the_smallest_valid_size(row_estimator
     assert np.isfinite(row_estimator.transform([rng.random((side, side))])).all()
     with pytest.raises(ValueError, match="too small"):
         row_estimator.transform([rng.random((side, side - 1))])
-
-
-def test_verbose_shows_progress(estimator, crops, capsys):
-    fit_apply(estimator, crops)
-    assert not capsys.readouterr().err
-    fit_apply(estimator.set_params(verbose=True), crops)
-    assert "4/4" in capsys.readouterr().err

@@ -47,9 +47,9 @@ ESTIMATORS = {
     "predict_proba": GSMDensity("student", 2, random_state=0),
     "score_samples of a copula": GSMCopula(1, random_state=0),
     "logpdf": MonotoneCDFDensity((3,)),
-    "transform": GSMImputer(n_estimators=4, random_state=0),
+    "transform": GSMImputer(2, n_estimators=4, random_state=0),
     "decision_function": GSMOutlierDetector(random_state=0),
-    "predict": GSMRegressor(n_estimators=4, random_state=0),
+    "predict": GSMRegressor(2, n_estimators=4, random_state=0),
 }
 ENSEMBLES = ["transform", "predict"]
 

@@ -62,5 +62,6 @@ def test_textures_of_equal_contrast_are_classified(rng):
 
     labels = np.tile(range(4), 30)
     images = [texture(kind) for kind in labels]
-    pipeline = make_pipeline(SubbandModel(), StandardScaler(), LogisticRegression())
+    subbands = SubbandModel(n_levels=2, n_orientations=2)
+    pipeline = make_pipeline(subbands, StandardScaler(), LogisticRegression())
     assert pipeline.fit(images[:80], labels[:80]).score(images[80:], labels[80:]) >= 0.9

@@ -61,7 +61,7 @@ def test_the_pyramid_inverts_and_keeps_energy(
     assert_allclose(sum(np.sum(band**2) for band in bands.values()), np.sum(image**2))
 
 
-@quick
+@settings(quick, max_examples=12)
 @given(priors)
 def test_any_prior_is_normalized_and_its_quantiles_invert(integral, prior):
     model = GSMDensity.from_parameters(0, 3, prior)

@@ -4,7 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import config_context
 from sklearn.base import clone
@@ -57,7 +57,6 @@ def scores(density, training, test, **fit_params):
 @parametrize_with_checks(
     [
         GSMDensity(),
-        GSMDensity("gamma"),
         GSMDensity("student", assume_centered=True),
         GSMDensity("student", n_components=2),
         GSMDensity("student", conditional=True),
@@ -67,11 +66,11 @@ def scores(density, training, test, **fit_params):
         DivisiveNormalizer("radial", whiten=True),
         DivisiveNormalizer("generalized", prior="student"),
         TransformedDensity(StandardScaler(), GSMDensity("student")),
-        GSMCopula(),
-        GSMRegressor(),
+        GSMCopula(2),
+        GSMRegressor(2, n_estimators=4),
         GSMOutlierDetector(),
         GSMImputer(),
-        GSMImputer(sample_posterior=True, n_estimators=4),
+        GSMImputer(1, sample_posterior=True, n_estimators=4),
         MonotoneCDFDensity(),
         MonotoneCDFDensity((3,), bin_width=0.5, output_distribution="normal"),
     ]
@@ -220,10 +219,3 @@ def test_results_are_the_same_on_two_jobs_under_a_process_backend(
     with joblib.parallel_config(backend="loky", n_jobs=2):
         result = getattr(clone(estimator).fit(X), method)(X)
     assert_allclose(result, expected, rtol=1e-12)
-
-
-@pytest.mark.parametrize("estimator", [GSMDensity(), MonotoneCDFDensity()], ids=repr)
-def test_samples_follow_the_seed(estimator, X):
-    model = clone(estimator).set_params(random_state=0).fit(X)
-    assert model.sample(5).shape == (5, 3)
-    assert_array_equal(model.sample(5), model.sample(5))

@@ -20,7 +20,7 @@ JOINT = [
     GSMDensity("student", 3, random_state=0),
     GSMDensity(n_components=6, shrinkage=None, random_state=0),
     MonotoneCDFDensity(),
-    GSMCopula(random_state=0),
+    GSMCopula(2, random_state=0),
     TransformedDensity(StandardScaler(), GSMDensity()),
     TransformedDensity(PCA(), GSMDensity("student", 3, random_state=0)),
     TransformedDensity(PowerTransformer(), MonotoneCDFDensity()),

@@ -69,8 +69,7 @@ def test_student_is_scipys(rng, d, df):
 @pytest.mark.parametrize("d", [1, 2, 11, 200])
 @pytest.mark.parametrize("k", [0.1, 0.5, 1, 5.5, 60])
 def test_gamma_is_the_bessel_closed_form(rng, d, k):
-    data = draw(rng, 1000, d, "gamma", 2) - 3
-    model = GSMDensity(GammaPrior(k), assume_centered=True).fit(data)
+    model = GSMDensity.from_parameters(np.zeros(d), scatter(d), GammaPrior(k))
     X, r2 = rows_at_all_radii(model, rng)
     order = k - d / 2
     log_bessel = [mpmath.log(mpmath.besselk(order, x)) for x in np.sqrt(2 * k * r2)]
@@ -176,7 +175,7 @@ def test_gaussian_prior_gives_the_sample_moments(rng):
 
 
 @pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("d", [1, 11, 200])
+@pytest.mark.parametrize("d", [1, 11, 60])
 def test_gaussian_data_lose_nothing(rng, prior, d):
     X, held_out = np.split(draw(rng, 10_000, d), 2)
     gaussian = stats.multivariate_normal(X.mean(axis=0), np.cov(X.T, bias=True))

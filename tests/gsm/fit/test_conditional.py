@@ -45,7 +45,8 @@ def test_it_is_a_density_and_beats_the_joint_fit(X, integral, prior, n_component
     assert model.set_params(conditional=True).fit(X).score(X) > joint
     for context in (X[7, 1:], 30 * X[8, 1:]):
         total = integral(
-            lambda y, c=context: model.score_samples(np.c_[y, np.tile(c, (len(y), 1))])
+            lambda y, c=context: model.score_samples(np.c_[y, np.tile(c, (len(y), 1))]),
+            n=8001,
         )
         assert total == pytest.approx(1, abs=1e-4)
 

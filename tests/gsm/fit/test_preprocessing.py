@@ -19,7 +19,8 @@ def test_a_mostly_zero_column_leaves_the_others_alone(rng, model, fraction, is_a
     values = rng.lognormal(3, 1, 5000) if is_amount else 1
     X = np.c_[rng.normal(size=(5000, 3)), values * (rng.random(5000) < fraction)]
     model.fit(X)
-    assert_allclose(model.ppf([[0.975] * 4])[0, :3], 1.96, rtol=0.12)
+    below, above = model.marginal([0, 1, 2]).cdf(1.96 * np.outer([0.88, 1.12], [1] * 3))
+    assert below.max() < 0.975 < above.min()
     assert_allclose(model.sample(50_000, 0)[:, :3].std(axis=0), 1, rtol=0.2)
     assert model.tail_probability([[1000, 0, 0, 0]]) < 1e-6
 
@@ -74,5 +75,6 @@ def test_zeros_with_floating_point_error_count_as_zeros(rng, fraction):
 def test_a_column_beside_a_huge_code_keeps_its_own_scale(rng, code):
     X = rng.normal(size=(3000, 2))
     X[:30, 0] = code
-    quartiles = GSMDensity().fit(X).ppf([[0.75, 0.75]])
-    assert_allclose(quartiles, stats.norm.ppf(0.75), rtol=0.15)
+    near_quartiles = stats.norm.ppf(0.75) * np.array([[0.85, 0.85], [1.15, 1.15]])
+    below, above = GSMDensity().fit(X).cdf(near_quartiles)
+    assert below.max() < 0.75 < above.min()

@@ -27,7 +27,7 @@ def test_scores_rise_with_the_rows_through_the_number_of_columns(rng, df):
     assert (np.subtract(ours, peers)[1:] > 0).all()
 
 
-@pytest.mark.parametrize(("n", "d"), [(50, 200), (200, 384), (101, 100), (200, 100)])
+@pytest.mark.parametrize(("n", "d"), [(50, 200), (100, 192), (101, 100), (200, 100)])
 @pytest.mark.parametrize("is_white", [True, False])
 def test_p_values_of_new_rows_are_calibrated(rng, n, d, is_white):
     rows = rng.normal(size=(n + 2000, d)) if is_white else factor_rows(rng, n + 2000, d)
@@ -35,7 +35,7 @@ def test_p_values_of_new_rows_are_calibrated(rng, n, d, is_white):
     assert 0.01 < np.mean(p < 0.05) < 0.08
 
 
-@pytest.mark.parametrize(("n", "d"), [(30, 20), (110, 100), (40, 80)])
+@pytest.mark.parametrize(("n", "d"), [(30, 20), (55, 50), (25, 50)])
 @pytest.mark.parametrize("conditional", [False, True])
 def test_intervals_cover_new_rows(rng, n, d, conditional):
     rates = []

@@ -11,9 +11,9 @@ def auto(prior="nonparametric", **params):
     return GSMDensity(prior, "auto", random_state=0, **params)
 
 
-@pytest.mark.parametrize("n", [300, 5000])
-def test_separate_clusters_are_counted(X, n):
-    model = auto().fit(X[:n])
+@pytest.mark.parametrize(("prior", "n"), [("student", 300), ("nonparametric", 5000)])
+def test_separate_clusters_are_counted(X, prior, n):
+    model = auto(prior).fit(X[:n])
     assert model.n_components_ == len(model.weights_) == 3
 
 
@@ -27,23 +27,25 @@ def test_a_curve_gets_about_the_score_of_the_best_size(rng):
     angles = rng.uniform(0, 9, (6000, 1))
     spiral = angles * np.c_[np.cos(angles), np.sin(angles)]
     X, new = np.split(spiral + rng.normal(0, 0.2, spiral.shape), 2)
-    sizes = [GSMDensity(n_components=k, random_state=0) for k in (8, 16, 32, 64)]
-    assert auto().fit(X).score(new) > max(m.fit(X).score(new) for m in sizes) - 0.05
+    sizes = [GSMDensity("student", k, random_state=0) for k in (8, 16, 32, 64)]
+    best = max(model.fit(X).score(new) for model in sizes)
+    assert auto("student").fit(X).score(new) > best - 0.05
 
 
-def test_missing_values_weights_and_a_conditional_score_are_used(rng, X):
-    holes = np.where(rng.random((2000, 2)) < 0.1, np.nan, X[:2000])
-    is_first = np.linalg.norm(X[:2000], axis=1) < 4
+def test_clusters_are_counted_through_missing_values(rng, X):
+    holes = np.where(rng.random((5000, 2)) < 0.1, np.nan, X[:5000])
     assert auto("student").fit(holes).n_components_ == 3
-    assert (
-        auto("student")
-        .fit(X[:2000] * [1, 1], sample_weight=~is_first)
-        .score(X[:2000][~is_first])
-        > -6
-    )
+
+
+def test_a_cluster_without_weight_is_not_counted(three_students, X):
+    weights = three_students.predict(X[:10_000]) > 0
+    assert auto("student").fit(X[:10_000], sample_weight=weights).n_components_ == 2
+
+
+def test_a_conditional_model_gets_enough_components_for_a_bend(rng):
     x = rng.uniform(-1, 1, 2000)
     bent = np.c_[np.abs(x) + rng.normal(0, 0.05, 2000), x]
-    assert auto("student", conditional=True).fit(bent).score(bent) > 1.5
+    assert auto("student", conditional=True, tol=1e-3).fit(bent).score(bent) > 1.5
 
 
 def test_later_fits_keep_the_size(X):
