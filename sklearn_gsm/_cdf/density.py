@@ -41,6 +41,7 @@ from .._utils.validation import (
     check_count,
     check_n_columns,
     check_n_samples,
+    check_option,
     check_rows,
     check_tol,
     check_training_rows,
@@ -60,7 +61,7 @@ from .fisher_scoring import Settings
 from .fit import ColumnFit, fit_columns
 from .network import count_parameters, networks_from_parameters
 
-_TAILS = {name: name for name in ("auto", "exponential", "heavy")}
+_TAILS = "auto", "exponential", "heavy"
 # The network of Ballé et al. (2018), which ``filters="auto"`` gives to each mode.
 _DEFAULT_FILTERS = (3, 3, 3, 3)
 # A step of the fit takes time in the cube of the parameters: at this limit, a second.
@@ -556,7 +557,7 @@ class MonotoneCDFDensity(
         check_tol(self.tol)
         check_common_parameters(self)
         self._output = choose(_OUTPUTS, self.output_distribution, "output_distribution")
-        tails = choose(_TAILS, self.tails, "tails")
+        tails = check_option(self.tails, "tails", _TAILS)
         return Settings(filters, is_adaptive, tails, self.tol, self.max_iter)
 
     def _store(self, fits: Sequence[ColumnFit], header: Header) -> None:

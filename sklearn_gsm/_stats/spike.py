@@ -46,9 +46,8 @@ class Spike:
         In a column that has a step, the spike is uniform over its cell instead.
         """
         distances = np.abs(X - self.location)
-        terms = (distances / self.width) ** 2 / 2 + np.log(
-            np.sqrt(2 * np.pi) * self.width
-        )
+        log_normalizer = np.log(np.sqrt(2 * np.pi) * self.width)
+        terms = (distances / self.width) ** 2 / 2 + log_normalizer
         if steps is not None:
             rows, columns = np.nonzero((distances <= steps / 2) & (steps > 0))
             terms[rows, columns] = np.log(steps[columns])

@@ -49,7 +49,7 @@ ESTIMATORS = {
     "logpdf": MonotoneCDFDensity((3,)),
     "transform": GSMImputer(2, n_estimators=4, random_state=0),
     "decision_function": GSMOutlierDetector(random_state=0),
-    "predict": GSMRegressor(2, n_estimators=4, random_state=0),
+    "predict": GSMRegressor(1, n_estimators=4, random_state=0),
 }
 ENSEMBLES = ["transform", "predict"]
 

@@ -42,6 +42,12 @@ def density(request):
     return clone(request.param)
 
 
+# What doesn't depend on the prior is tested on one density of each class.
+ONE_OF_EACH = pytest.mark.parametrize(
+    "density", [GSMDensity("student"), MonotoneCDFDensity()], indirect=True, ids=repr
+)
+
+
 @pytest.fixture(scope="module")
 def X():
     X = stats.multivariate_t(shape=np.eye(3) + 0.5, df=4, seed=0).rvs(3000)
@@ -89,6 +95,7 @@ def test_units_only_shift_the_scores(density, X, scale, offset):
     assert_allclose(scores(density, moved, moved) + shift, expected, atol=1e-4)
 
 
+@ONE_OF_EACH
 def test_float32_with_an_offset_agrees_with_float64(density, X):
     single = (X + 1e4).astype(np.float32)
     double = single.astype(np.float64)
@@ -148,6 +155,7 @@ def test_integer_weights_are_repeated_rows(density, X, rng):
     assert model.score(X, sample_weight=weights) == pytest.approx(model.score(repeated))
 
 
+@ONE_OF_EACH
 def test_weights_that_sum_to_one_are_proportions(density, X):
     weighted = scores(density, X, X, sample_weight=np.full(len(X), 1 / len(X)))
     assert_allclose(weighted, scores(density, X, X), atol=1e-5)
@@ -166,6 +174,7 @@ def test_running_out_of_iterations_warns(density, X):
     assert density.n_iter_ == 1
 
 
+@ONE_OF_EACH
 def test_a_failed_fit_leaves_the_estimator_unfitted(density, X):
     density.fit(X)
     with pytest.raises(ValueError, match="non-negative"):
@@ -175,11 +184,13 @@ def test_a_failed_fit_leaves_the_estimator_unfitted(density, X):
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf])
+@ONE_OF_EACH
 def test_scoring_refuses_infinity(density, X, value):
     with pytest.raises(ValueError, match="infinity"):
         density.fit(X).score_samples([[0, 0, 0], [value, 1, value]])
 
 
+@ONE_OF_EACH
 def test_feature_names_are_kept_and_checked(density, X):
     frame = pd.DataFrame(X, columns=list("abc"))
     pipeline = make_pipeline(DivisiveNormalizer(), density)
@@ -189,6 +200,7 @@ def test_feature_names_are_kept_and_checked(density, X):
         density.score(frame[list("cba")])
 
 
+@ONE_OF_EACH
 def test_weights_are_routed_through_a_search(density, X, rng):
     weights = rng.integers(1, 4, len(X))
     one_split = [(np.arange(1500), np.arange(1500, 3000))]

@@ -254,7 +254,7 @@ class EStep:
         return rows.sum(partial(self._of_complete, rows), n_copies)
 
     @cached_property
-    def _in_data(self) -> Conditioner:
+    def _in_data_coordinates(self) -> Conditioner:
         """The components in the data's coordinates, where they standardize alike."""
         mixture = self._whitening.to_data_coordinates(self._mixture)
         parameters = mixture.locations, mixture.inverse_roots
@@ -271,7 +271,7 @@ class EStep:
                 r2, values = products.radii(whitened, buffers)
                 moments = partial(products.moments, values)
                 return self._expect(r2, moments, weights, buffers)
-        model = self._mixture if rows.is_whitened else self._in_data
+        model = self._mixture if rows.is_whitened else self._in_data_coordinates
         Y = buffers.get("standardized", (n, d, len(X)))
         standardize(X, model.locations, model.inverse_roots[:, :d], out=Y)
         return self._expect(squared_norms(Y), partial(_moments, Y), weights, buffers)
@@ -285,7 +285,7 @@ class EStep:
         (Liu and Rubin, 1995). Rows with nothing observed say nothing, and are skipped.
         """
         total = Statistics.of_no_rows(*self._mixture.locations.shape)
-        for part in self._in_data(X):
+        for part in self._in_data_coordinates(X):
             if part.group.rank:
                 moments = partial(_moments, part.standardized)
                 of_rows = weights[part.group.rows]

@@ -15,7 +15,7 @@ from .stages import fit_mixture
 # Folds are held out in turn until they have this many rows in all.
 _ENOUGH_HELD_OUT_ROWS = 1000
 # These limits bound the time of a search.
-_MAX_ROWS, _MAX_COMPONENTS = 2**16, 256
+_MAX_ROWS, _LARGEST_TRIED = 2**16, 256
 # A size is tried only if it leaves each component this many rows.
 _MIN_ROWS_PER_COMPONENT = 10
 # A smaller mixture wins if it trails by under a standard error, and by under this.
@@ -47,7 +47,7 @@ def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
 
     weights = np.concatenate([fold.weights for _, fold in splits])
     n_rows = min(sample.total_weight, _MIN_ROWS_PER_COMPONENT * len(sample.X))
-    largest = int(np.clip(n_rows // _MIN_ROWS_PER_COMPONENT, 1, _MAX_COMPONENTS))
+    largest = int(np.clip(n_rows // _MIN_ROWS_PER_COMPONENT, 1, _LARGEST_TRIED))
     return search_sizes(held_out_scores, weights, largest, settings.verbose)
 
 

@@ -23,10 +23,8 @@ def test_chunks_give_nearly_the_fit_of_all_rows(X, held_out, prior, n_components
     model = GSMDensity(prior, n_components, random_state=0)
     whole = clone(model).fit(X).score(held_out)
     # The first rows are fitted afresh with every chunk, so they come in large ones.
-    assert (
-        stream(stream(model, X[:15_000], 7500), X[15_000:], 700).score(held_out)
-        > whole - 0.005
-    )
+    stream(model, X[:15_000], 7500)
+    assert stream(model, X[15_000:], 700).score(held_out) > whole - 0.005
 
 
 @pytest.mark.parametrize("prior", ["nonparametric", "student", "gaussian"])

@@ -193,7 +193,7 @@ def test_a_users_prior_with_two_peaks_and_two_parameters_is_learned(rng):
 
 
 @pytest.mark.parametrize("d", [1, 200])
-def test_a_referenceribution_of_z_is_the_same_as_the_built_in_prior(rng, d):
+def test_a_scipy_distribution_of_z_is_the_same_as_the_built_in_prior(rng, d):
     X = standard(LogNormalPrior(0.5), d).sample(2000, random_state=0)
     from_scipy = GSMDensity(stats.lognorm(0.5)).fit(X)
     built_in = GSMDensity(LogNormalPrior(0.5)).fit(X)
