@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._utils.parallel import fill_blocks, progress
 from ..._utils.types import Array
-from .preprocessing import Settings, describe
+from .preprocessing import Settings, describe_sample
 from .rows import TrainingRows
 from .shrinkage import N_FOLDS
 from .stages import fit_mixture
@@ -15,7 +15,7 @@ from .stages import fit_mixture
 # Folds are held out in turn until they have this many rows in all.
 _ENOUGH_HELD_OUT_ROWS = 1000
 # These limits bound the time of a search.
-_MAX_ROWS, _MAX_COMPONENTS = 2**16, 256
+_MAX_ROWS, _LARGEST_TRIED = 2**16, 256
 # A size is tried only if it leaves each component this many rows.
 _MIN_ROWS_PER_COMPONENT = 10
 # A smaller mixture wins if it trails by under a standard error, and by under this.
@@ -25,7 +25,7 @@ _NEGLIGIBLE_LOSS = 0.02
 def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
     """Return the number of components under which held-out rows are likeliest."""
     sample = rows.sample(_MAX_ROWS, np.random.default_rng(0))
-    sample = sample.distinct(describe(sample))
+    sample = sample.distinct(describe_sample(sample))
     folds = sample.folds(N_FOLDS)
     n_used = -(-_ENOUGH_HELD_OUT_ROWS * len(folds) // len(sample.X))
     splits = [
@@ -47,7 +47,7 @@ def choose_size(rows: TrainingRows, settings: Settings, seed: int) -> int:
 
     weights = np.concatenate([fold.weights for _, fold in splits])
     n_rows = min(sample.total_weight, _MIN_ROWS_PER_COMPONENT * len(sample.X))
-    largest = int(np.clip(n_rows // _MIN_ROWS_PER_COMPONENT, 1, _MAX_COMPONENTS))
+    largest = int(np.clip(n_rows // _MIN_ROWS_PER_COMPONENT, 1, _LARGEST_TRIED))
     return search_sizes(held_out_scores, weights, largest, settings.verbose)
 
 
