@@ -4,13 +4,14 @@ The estimators are in ``regressor``, ``imputer``, ``copula`` and ``outliers``. A
 read a table alike, and fit many small Student mixtures to it by one EM. From
 ``GSMRegressor.fit`` to a prediction, a row passes through these files in turn.
 
-- ``base`` and ``schema``: a DataFrame's columns as floats, and back.
+- ``predictor`` and ``base``: the base classes, which check the input and keep the fit.
+- ``schema``: a DataFrame's columns as floats, and back.
 - ``table``: the merged training rows, and the coordinates of each column.
 - ``ensemble``: many mixtures, each fitted without some of the rows.
 - ``em`` and ``mixture``: the fit of one mixture, and what it says of missing values.
 - ``calibration``: the members' forecasts, and what held-out rows correct in them.
 - ``predictive``: a predicted distribution on a column's own support.
 
-The imputer has ``matching`` in place of ``calibration``, and ``predictor`` is the base
-class of those two estimators.
+To try the target's normal scores, the regressor also fits its distribution by
+``copula/margin``. That can be read later, with the copula.
 """

@@ -70,7 +70,7 @@ class TableEstimator(AllowsMissingMixin, BaseEstimator):
             rows = np.where(self._is_empty, 0, rows)
         return rows, weights
 
-    def _read_rows(self, X: ArrayLike, rare: float = 0) -> Array:
-        """Return floats. ``rare`` is as in ``Schema.encode``."""
+    def _read_rows(self, X: ArrayLike, significance: float = 0) -> Array:
+        """Return floats. ``significance`` is as in ``Schema.encode``."""
         check_is_fitted(self)
-        return check_rows(self, self._schema.encode(in_memory(X), rare))
+        return check_rows(self, self._schema.encode(in_memory(X), significance))

@@ -36,8 +36,9 @@ _FEW_ROWS_PER_COLUMN = 3
 _ROWS_FOR_FEATURES, _ROWS_FOR_SLOPES, _ROWS_FOR_NOISE = 1.0, 0.1, 2.0
 # The prior precision of a component's slopes, about the pooled ones.
 _SLOPE_PRECISION = 0.3
-# Added to a feature's variance, so that neighbouring components overlap.
-_MIN_VARIANCE = 1e-3
+# Added to a feature's variance, so that neighbouring components overlap, and so that a
+# tied column's isn't zero.
+MIN_VARIANCE = 1e-3
 # The variance that is left if some columns determine another exactly.
 _MIN_RESIDUAL_VARIANCE = 1e-10
 # Along no axis does the rounding error exceed this many times the rows' variance.
@@ -57,8 +58,8 @@ class Moments(NamedTuple):
 class Method(NamedTuple):
     """An M-step, the number of iterations, and whether they use the EM weights.
 
-    Those weights make a fit robust. But they would bias an imputer's means of flags and
-    of skewed columns toward their usual values.
+    Those weights, ``E[z**-2]``, make a fit robust. But they would bias an imputer's
+    means of flags and of skewed columns toward their usual values.
 
     ``tolerance`` is the error that is allowed in a row's log-likelihood. A larger one
     permits single precision, which is faster, but in which remote values overflow.
@@ -93,6 +94,8 @@ def run_em(
     size = len(mixture.weights) if labels is None else labels.max() + 1
     groups, buffers = group_rows(np.isnan(table.X), size), Buffers()
     rng = np.random.RandomState(seed) if table.cells.size else None
+    # Only a single component without draws converges within so few iterations.
+    may_stop = size == 1 and not rng
     least_gain = _CONVERGED * table.weights @ (~np.isnan(table.X)).sum(axis=1)
     last = -np.inf
     for i in range(method.n_iter):
@@ -100,7 +103,7 @@ def run_em(
         moments, labels = step.moments(groups, buffers), None
         if rng and i % 2:
             table = table._replace(X=step.draw_within_cells(rng))
-        if not rng and size == 1 and abs(step.log_likelihood - last) < least_gain:
+        if may_stop and abs(step.log_likelihood - last) < least_gain:
             break
         last = step.log_likelihood
         weights = moments.counts / moments.counts.sum()
@@ -133,6 +136,7 @@ class _EStep:
         size, d = len(self._counts), X.shape[1]
         sums, squares = np.zeros((size, d)), np.zeros((size, d, d))
         complete = [group.rows for group in groups if not group.n_missing]
+        # Complete rows, whose groups come first, can take the quicker route.
         if complete and (products := self._mixture.products(self._method.tolerance)):
             groups, log_jacobians = groups[len(complete) :], components.log_jacobians
             total = np.zeros((size, d + 1, d + 1))
@@ -145,13 +149,13 @@ class _EStep:
             squares += components.roots @ total[:, :-1, :-1] @ components.roots.mT
         for group in groups:
             part = components.complete(X, group)
-            _, members, w = self._weigh(
+            _, counts, w = self._weigh(
                 group.rows, part.r2, group.rank, part.log_jacobians
             )
             sums += (part.deviations @ w[:, :, None])[:, :, 0]
             squares += (part.deviations * w[:, None]) @ part.deviations.mT
             if group.n_missing:
-                squares += part.scatter_sum(members)
+                squares += part.scatter_sum(counts)
         shifts = sums / self._totals[:, None]
         squares -= sums[:, :, None] * shifts[:, None]
         return Moments(self._counts, components.locations + shifts, squares)
@@ -167,6 +171,7 @@ class _EStep:
         for rows, radii, posterior in self._posteriors:
             labels[rows] = chosen = draw_classes(posterior, rng)
             r2[rows] = radii[chosen, np.arange(len(rows))]
+        # Given a row, (df + r2) / z**2 is chi-squared with df + n_observed degrees.
         chi2 = rng.chisquare(mixture.df + (~is_missing).sum(axis=1))
         multipliers = np.sqrt((mixture.df + r2) / chi2)
         X = mixture.draw(X, rng, multipliers, labels)
@@ -195,13 +200,13 @@ class _EStep:
         self.log_likelihood += scores @ self._table.weights[rows]
         if self._labels is not None:
             posterior = self._labels[rows] == np.arange(len(self._counts))[:, None]
-        w = members = posterior * self._table.weights[rows].astype(r2.dtype)
+        w = counts = posterior * self._table.weights[rows].astype(r2.dtype)
         if self._method.is_robust:
-            w = members * self._mixture.em_weights(r2, rank)
-        self._counts += members.sum(axis=1)
+            w = counts * self._mixture.em_weights(r2, rank)
+        self._counts += counts.sum(axis=1)
         self._totals += w.sum(axis=1)
         self._posteriors.append((rows, r2, posterior))
-        return posterior, members, w
+        return posterior, counts, w
 
 
 def truncated_normal(low: Array, high: Array, rng: np.random.RandomState) -> Array:
@@ -258,7 +263,7 @@ def regression_m_step(moments: Moments, resolutions: Array) -> Conditioner:
 
     scatters = _shrink(squares, counts[:, None, None], pool, _ROWS_FOR_FEATURES)
     # Without its rounding error, a rare flag would mark its rows as outliers.
-    floors = _MIN_VARIANCE + resolutions[:-1] ** 2 / 12
+    floors = MIN_VARIANCE + resolutions[:-1] ** 2 / 12
     inverse_roots = np.zeros_like(squares)
     inverse_roots[:, :-1, :-1] = _inverse_roots(scatters[:, :-1, :-1], floors)
     inverse_roots[:, -1] = contrasts / np.exp(log_variances / 2)[:, None]
@@ -277,7 +282,10 @@ def _rounding_covariance(resolutions: Array, covariance: Array) -> Array:
 
 
 def _slopes(moments: Moments, pool: Array, floor: float) -> tuple[Array, Array]:
-    """Return each component's slopes, and their effective number."""
+    """Return each component's slopes, and their effective degrees of freedom.
+
+    They are those of a ridge regression whose prior mean is the pooled slopes.
+    """
     counts, _, squares = moments
     dof = max(counts.sum() - len(counts), 1)
     pooled, n_fitted = _ridge_regression(squares.sum(axis=0), dof, floor)
@@ -293,7 +301,7 @@ def _slopes(moments: Moments, pool: Array, floor: float) -> tuple[Array, Array]:
 
 
 def _ridge_regression(squares: Array, dof: float, floor: float) -> tuple[Array, float]:
-    """Return the last column's slopes on the others, and their effective number.
+    """Return the last column's slopes on the others, and their degrees of freedom.
 
     The penalty maximizes the marginal likelihood under a Gaussian prior on the slopes
     (MacKay, 1992). The noise variance is at least ``floor``.

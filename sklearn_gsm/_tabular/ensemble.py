@@ -2,7 +2,8 @@
 
 The rows are divided into four folds, and each member of an ensemble is fitted without
 one of them. So every row has a few members that haven't seen it, and their average
-tells how well the ensemble predicts new rows. That chooses the number of components.
+tells how well the ensemble predicts new rows. That chooses the *size*, which is the
+number of components of a member.
 
 EM finds only a local optimum, and k-means starts it at clusters that may have nothing
 to do with what is predicted. A tree instead makes the split that most raises the
@@ -20,7 +21,7 @@ import numpy as np
 from .._stats.logspace import draw_classes
 from .._utils.parallel import map_tasks
 from .._utils.types import Array
-from .em import Fit, Method, run_em
+from .em import MIN_VARIANCE, Fit, Method, run_em
 from .mixture import StudentMixture, fill_with_means
 from .table import ENOUGH_ROWS, Table
 
@@ -37,8 +38,8 @@ _N_ITERATIONS_OF_START = 12
 _N_RANDOM_CUTS = 12
 # Each side of a cut keeps this many rows, and borrows this many from the whole part.
 _MIN_ROWS, _PSEUDO_OBSERVATIONS = 10, 10
-# These keep a side's sums of squares, and its variances, regular if a column is tied.
-_RIDGE, _MIN_VARIANCE = 0.03, 1e-3
+# This keeps a side's sums of squares regular if a feature is tied.
+_RIDGE = 0.03
 # A cut in the target costs this part of its entropy. At 0.74, halving a Gaussian would
 # break even. Just above that, skewed noise is divided too.
 _ENTROPY_COST = 0.8
@@ -116,7 +117,8 @@ class Ensembles:
         fitted = self._fitted.setdefault(size, {})
         which = range(self._n_distinct(size)) if which is None else which
         if new := [i for i in which if i not in fitted]:
-            for i, (_, fit) in zip(new, self.fit(size, new, True), strict=True):
+            fits = self.fit(size, new, leaves_out=True)
+            for i, (_, fit) in zip(new, fits, strict=True):
                 fitted[i] = fit.mixture
         return [fitted[i] for i in which]
 
@@ -128,7 +130,8 @@ class Ensembles:
     ) -> list[Array]:
         """Call ``predict`` for each fold of the held-out rows ``X``.
 
-        It gets the members that left the fold out, and the fold's part of ``X``.
+        It gets the members that left the fold out, and the fold's part of ``X``. Every
+        fold gets equally many members, so up to three are unused.
         """
         parts = np.split(X, 1 + np.flatnonzero(np.diff(self.folds[self.held_out])))
         which = np.arange(self._n_distinct(size) // N_FOLDS * N_FOLDS)
@@ -157,7 +160,7 @@ class Ensembles:
     ) -> tuple[Array, Fit]:
         """Partition some of the rows by a random tree, and run EM from there.
 
-        A member takes no more than enough rows, or one fold's worth if that is more.
+        A member takes at most ``ENOUGH_ROWS``, or one fold's worth if that is more.
         """
         n = len(self.table.X)
         rng, rows = np.random.default_rng([self.seed, size, i]), np.arange(n)
@@ -181,7 +184,7 @@ class Ensembles:
 
     @cached_property
     def _start(self) -> tuple[StudentMixture, Table]:
-        """One component for all the rows, and the table as that fills and weighs it."""
+        """One component for all rows, and the table with its means and EM weights."""
         table, method = self.table, self.method._replace(n_iter=_N_ITERATIONS_OF_START)
         standard = StudentMixture.standard(d := table.X.shape[1])
         without_cells = Table(table.X, table.weights, table.resolutions)
@@ -256,15 +259,10 @@ def _best_cut(
     allowed = np.flatnonzero(is_balanced & (np.abs(thresholds) > 1e-9))
     if not len(allowed):
         return None
-    members = is_above[allowed] * weights
-    counts, sums = members.sum(axis=1), members @ centered
-    moments = (members[:, None] * np.ascontiguousarray(centered.T)) @ centered
-    counts = np.maximum(np.concatenate([counts, len(X) - counts]), 1e-9)
-    sums = np.vstack([sums, -sums])
-    scatters = np.concatenate([moments, scatter - moments])
-    scatters -= sums[:, :, None] * sums[:, None] / counts[:, None, None]
-    log_volumes = _log_volumes(scatters, counts, scatter, len(X), has_target)
-    losses = (counts * log_volumes).reshape(2, -1).sum(axis=0)
+    counts, scatters = _sides(centered, is_above[allowed] * weights, scatter)
+    log_variances = _log_variances(scatters, counts, scatter, len(X), has_target)
+    # This is twice the negative log-likelihood of both sides, less a constant.
+    losses = (counts * log_variances).reshape(2, -1).sum(axis=0)
     if has_target:
         # The features can't tell on which side of a cut in the target a row lies.
         entropies = -(counts * np.log(counts / len(X))).reshape(2, -1).sum(axis=0)
@@ -274,10 +272,22 @@ def _best_cut(
     return directions[:, best], thresholds[best] + mean @ directions[:, best]
 
 
-def _log_volumes(
+def _sides(centered: Array, above: Array, whole: Array) -> tuple[Array, Array]:
+    """Return the counts and sums of squares of the upper sides, then of the lower.
+
+    ``above`` has each cut's weights of the rows above it, and zeros for the others.
+    """
+    counts, sums = above.sum(axis=1), above @ centered
+    moments = (above[:, None] * np.ascontiguousarray(centered.T)) @ centered
+    counts = np.maximum(np.concatenate([counts, len(centered) - counts]), 1e-9)
+    sums, scatters = np.vstack([sums, -sums]), np.vstack([moments, whole - moments])
+    return counts, scatters - sums[:, :, None] * sums[:, None] / counts[:, None, None]
+
+
+def _log_variances(
     scatters: Array, counts: Array, whole: Array, n_rows: int, has_target: bool
 ) -> Array:
-    """Return each side's log residual variance, or the log-determinant of its variance.
+    """Return the log of each side's residual variance, or of its generalized variance.
 
     ``scatters`` and ``whole`` are the sums of squares of the sides and of the part.
     """
@@ -286,10 +296,11 @@ def _log_volumes(
         ridge = 1e-10 * np.diagonal(whole) + 1e-9
         ridge[:-1] += _RIDGE
         both = np.concatenate([scatters, whole[None]]) + np.diag(ridge)
+        # The last pivot is the residual sum of squares of the last column.
         squares = np.linalg.cholesky(both)[:, -1, -1] ** 2
         return np.log((squares[:-1] + n * squares[-1] / n_rows) / (counts + n))
     covariances = (scatters + n * whole / n_rows) / (counts + n)[:, None, None]
-    return np.linalg.slogdet(covariances + _MIN_VARIANCE * np.eye(d))[1]
+    return np.linalg.slogdet(covariances + MIN_VARIANCE * np.eye(d))[1]
 
 
 def _directions(
@@ -310,13 +321,13 @@ def _directions(
     if not has_target or d == 1:
         return axes
     X, y = centered[:, :-1], centered[:, -1]
-    ridge = np.diag(_RIDGE + _MIN_VARIANCE * len(X) + 1e-10 * np.diag(scatter)[:-1])
+    ridge = np.diag(_RIDGE + MIN_VARIANCE * len(X) + 1e-10 * np.diag(scatter)[:-1])
     whitening = np.linalg.inv(np.linalg.cholesky(scatter[:-1, :-1] + ridge))
     slopes = whitening.T @ whitening @ scatter[:-1, -1]
     hessian = whitening @ (X.T * weights * (y - X @ slopes)) @ X @ whitening.T
     curved = whitening.T @ np.linalg.eigh(hessian)[1][:, [0, -1]]
-    curved *= np.where(np.cos(np.arange(d - 1)) @ curved < 0, -1, 1)  # Fix the signs.
-    others = np.ones((d, 5))
-    others[:-1] = np.column_stack([slopes, curved, -slopes, -slopes])
-    others[-1, :3] = 0
-    return np.hstack([axes, others])
+    # An eigenvector's sign depends on LAPACK, so an arbitrary fixed vector sets it.
+    curved *= np.where(np.cos(np.arange(d - 1)) @ curved < 0, -1, 1)
+    of_features = np.vstack([np.column_stack([slopes, curved]), np.zeros(3)])
+    residual = np.append(-slopes, 1)
+    return np.column_stack([axes, of_features, residual, residual])

@@ -1,13 +1,18 @@
 """``GSMImputer``: conditional means or draws from an ensemble of Student mixtures.
 
 ``fit`` hides some values of the held-out rows. The errors of their means choose the
-coordinates and the size. Draws are then matched to their columns, as ``matching`` says.
+coordinates and the number of components.
+
+A Gaussian draw knows nothing of exact zeros, whole counts or a long tail. So draws go
+through quantile matching. Each observed value is hidden and drawn too, by members that
+left its row out. A new draw then becomes the true value of the same rank. Both come
+from the same rows, so this stays right if incomplete rows are unlike the others.
 """
 
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -27,13 +32,12 @@ from .._utils.validation import (
     sampling_random_state,
 )
 from .em import Method, joint_m_step
-from .ensemble import Ensembles
-from .matching import Matching, fit_matchings
+from .ensemble import N_FOLDS, Ensembles
 from .mixture import conditional_moments, incomplete_groups
 from .predictive import LinearLink
 from .predictor import BasePredictor
 from .schema import as_frame
-from .table import Coordinates, hide_values, merge_rows
+from .table import Coordinates, hide_values, merge_rows, sample_rows
 
 # More iterations would fit the rows better, but make the members more alike.
 _METHOD = Method(joint_m_step, n_iter=5, is_robust=False)
@@ -44,8 +48,12 @@ _HIDDEN = 0.15
 _FAR = 5.0
 # Beyond this many, a value is so remote that a linear prediction from it may be wild.
 _REMOTE = 10
-# Gauss's rule for a mean over a standard normal score.
+# Gauss-Hermite quadrature, for a mean over a standard normal score.
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+# The values of a row are hidden in this many turns, or one at a time if they are fewer.
+_N_TURNS = 6
+# A column is determined if its draws miss less than this share as often as guesses do.
+_FEW_MISSES = 0.1
 
 
 @lazy_transformer
@@ -169,7 +177,8 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         """
         self._check_parameters()
         check_flag(self.sample_posterior, "sample_posterior")
-        rows, weights = _informative(*self._read_training_rows(X, sample_weight))
+        rows, weights = self._read_training_rows(X, sample_weight)
+        rows, weights = _merge_informative_rows(rows, weights)
         if self._is_empty.any():
             warnings.warn(
                 f"The columns {self.get_feature_names_out()[self._is_empty].tolist()} "
@@ -179,7 +188,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
             )
         columns = describe_columns(rows, weights)
         is_kept = np.array([not column.is_constant for column in columns])
-        is_kept[0] |= not is_kept.any()
+        is_kept[0] |= not is_kept.any()  # A mixture needs at least one column.
         linear = Coordinates.linear(columns, np.flatnonzero(is_kept))
         # A row with an outlier loses weight, which bounds its pull.
         largest = np.fmax.reduce(np.abs(linear(rows)), axis=1, initial=_FAR)
@@ -189,9 +198,9 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         )
 
         self._store(ensembles.members(size), coordinates, self._schema, rows, weights)
-        self._centers = np.array([column.center for column in columns])
+        self._medians = np.array([column.center for column in columns])
         links = [LinearLink(columns[j]) for j in linear.kept]
-        self._matchings = fit_matchings(
+        self._matchings = _fit_matchings(
             ensembles, size, links, rows[:, linear.kept], weights
         )
         return self
@@ -214,7 +223,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         if self.sample_posterior:
             rng = sampling_random_state(self, None)
             chosen = rng.randint(len(self._members), size=len(rows))
-            filled = self._match(rows, self._draw(rows, chosen, rng), self._matchings)
+            filled = self._match(rows, self._draw(self._coordinates(rows), chosen, rng))
         else:
             filled = fill_blocks(np.empty_like(rows), self._means, rows, self.n_jobs)
         return filled if self._schema.is_numeric else self._schema.fill(X, filled)
@@ -246,33 +255,33 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         """
         rows = self._read_rows(X := in_memory(X))
         check_count(n_imputations, "n_imputations")
+        # The work takes about eight arrays of the size of the result.
         if not fits_in_memory(64.0 * n_imputations * rows.size):
             raise ValueError(
                 f"n_imputations={n_imputations} tables wouldn't fit in memory."
             )
         rng = sampling_random_state(self, random_state)
         chosen = np.arange(n_imputations).repeat(len(rows)) % len(self._members)
-        draws = self._draw(np.tile(rows, (n_imputations, 1)), chosen, rng)
-        tables = [
-            self._match(rows, part, [m.resampled(rng) for m in self._matchings])
-            for part in np.split(draws, n_imputations)
-        ]
+        copies = np.tile(self._coordinates(rows), (n_imputations, 1))
+        draws = np.split(self._draw(copies, chosen, rng), n_imputations)
+        tables = [self._match(rows, part, bootstrap=rng) for part in draws]
         if as_frame(X) is None:
             return np.array(tables)
         return [self._schema.fill(X, table) for table in tables]
 
     def _means(self, X: Array) -> Array:
         """Fill in each number's mean, and each category's most probable level."""
-        latent, values = self._coordinates(X), []
+        latent, filled = self._coordinates(X), self._fill_with_medians(X)
         in_scores = bool(self._coordinates.knots)
         moments = conditional_moments(self._members, latent, with_variances=in_scores)
         means = _linear_means(self._coordinates, moments)
         for i, j in enumerate(self._coordinates.kept):
-            values.append(self._matchings[i].link.within_data(means[:, i]))
+            rows = np.flatnonzero(np.isnan(X[:, j]))
             if n_levels := len(self._schema.levels(j)):
-                rows = np.flatnonzero(np.isnan(X[:, j]))
-                values[i][rows] = self._modes(latent[rows], i, n_levels)
-        return self._fill(X, values)
+                filled[rows, j] = self._modes(latent[rows], i, n_levels)
+            else:
+                filled[rows, j] = self._matchings[i].link.within_data(means[rows, i])
+        return filled
 
     def _modes(self, X: Array, column: int, n_levels: int) -> Array:
         """Let each component vote for the level at its location, by its probability."""
@@ -286,30 +295,33 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         return votes.argmax(axis=1)
 
     def _draw(self, X: Array, chosen: Array, rng: np.random.RandomState) -> Array:
-        """Draw each row's standardized values from the member that is chosen for it.
+        """Complete standardized rows in place, each by a draw from its chosen member.
 
         The errors are Gaussian. A Student's would be enormous in a row that breaks an
         exact relation between other columns.
         """
-        draws = self._coordinates(X)
         for i, member in enumerate(self._members):
             rows = chosen == i
-            draws[rows] = member.draw(draws[rows], rng)
-        return draws
+            X[rows] = member.draw(X[rows], rng)
+        return X
 
-    def _match(self, X: Array, draws: Array, matchings: list[Matching]) -> Array:
-        values = (match(x) for match, x in zip(matchings, draws.T, strict=True))
-        return self._fill(X, values)
+    def _match(
+        self, X: Array, draws: Array, bootstrap: np.random.RandomState | None = None
+    ) -> Array:
+        """Fill in the matched draws. Given ``bootstrap``, resample each matching."""
+        filled, kept = self._fill_with_medians(X), self._coordinates.kept
+        for j, matching, latent in zip(kept, self._matchings, draws.T, strict=True):
+            if len(rows := np.flatnonzero(np.isnan(X[:, j]))):
+                match = matching.resampled(bootstrap) if bootstrap else matching
+                filled[rows, j] = match(latent[rows])
+        return filled
 
-    def _fill(self, X: Array, values: Iterable[Array]) -> Array:
-        """Copy ``X``, with each modelled column's ``values`` for its missing ones."""
-        filled = np.where(np.isnan(X), self._centers, X)
-        for j, x in zip(self._coordinates.kept, values, strict=True):
-            filled[:, j] = np.where(np.isnan(X[:, j]), x, X[:, j])
-        return filled.astype(X.dtype)
+    def _fill_with_medians(self, X: Array) -> Array:
+        """Copy ``X``. The medians stay in the constant columns, which have no model."""
+        return np.where(np.isnan(X), self._medians.astype(X.dtype), X)
 
 
-def _informative(X: Array, weights: Array) -> tuple[Array, Array]:
+def _merge_informative_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     """Fill in the constant columns, and merge the rows that have any other value."""
     low, high = (f.reduce(X[weights > 0]) for f in (np.fmin, np.fmax))
     if (varies := low < high).any():
@@ -373,3 +385,83 @@ def _linear_means(coordinates: Coordinates, moments: Array) -> Array:
         shifts = np.average((restored - middle).clip(-_FAR, _FAR), 0, _NODE_WEIGHTS)
         means[:, j] = np.clip(middle + shifts, values[0], values[-1])
     return means
+
+
+@dataclass(frozen=True, eq=False)
+class _Matching:
+    """One column's distinct draws and true values, both sorted, and their rows.
+
+    Row ``i`` has the value ``values[i]``, and the draws ``draws[ranks[:, i]]``. If
+    rounding nearly always gives the true value, the column ``is_determined`` by the
+    others. Matching would then make up for a few wrong draws by spoiling right ones.
+    """
+
+    link: LinearLink
+    is_determined: bool
+    draws: Array
+    ranks: Array
+    values: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, link: LinearLink, draws: Array, values: Array, weights: Array) -> Self:
+        order = np.argsort(values)
+        knots, ranks = np.unique(draws[:, order], return_inverse=True)
+        shares = np.unique(values, return_counts=True)[1] / len(values)
+        misses, by_chance = np.mean(link.values(draws) != values), 1 - shares @ shares
+        is_determined = bool(misses < _FEW_MISSES * by_chance)
+        return cls(link, is_determined, knots, ranks, values[order], weights[order])
+
+    def __call__(self, draws: Array) -> Array:
+        """Match the ranks. Beyond the hidden values, the map goes on with slope 1."""
+        if self.is_determined:
+            return self.link.values(draws)
+        of_draws, of_values = self._cumulative_weights
+        below = np.interp(draws, self.draws, of_draws)
+        x = self.values[np.searchsorted(of_values, below)]
+        beyond = draws - draws.clip(*self.draws[[0, -1]])
+        latent = (x - self.link.center) / self.link.column.scale + beyond
+        return np.where(beyond, self.link.values(latent), x)
+
+    def resampled(self, rng: np.random.RandomState) -> Self:
+        """Return a replicate by the Bayesian bootstrap (Rubin, 1981)."""
+        factors = rng.exponential(size=len(self.weights))
+        return replace(self, weights=self.weights * factors)
+
+    @cached_property
+    def _cumulative_weights(self) -> tuple[Array, Array]:
+        """The weight below the middle of each draw, and that up to each true value."""
+        weights = np.tile(self.weights / len(self.ranks), len(self.ranks))
+        masses = np.bincount(self.ranks.ravel(), weights)
+        return np.cumsum(masses) - masses / 2, np.cumsum(self.weights)
+
+
+def _fit_matchings(
+    ensembles: Ensembles,
+    size: int,
+    links: list[LinearLink],
+    X: Array,
+    weights: Array,
+) -> list[_Matching]:
+    """Return a matching for each column of the ensembles' table.
+
+    ``X`` and ``weights`` are the same rows before they were standardized. Each value
+    is hidden in one turn, and is drawn once by every member that left its row out.
+    """
+    rng, d = np.random.default_rng(ensembles.seed), X.shape[1]
+    rows = sample_rows(ensembles.table.X, rng)
+    table, folds = ensembles.table.X[rows], ensembles.folds[rows]
+    turns = rng.permuted(np.tile(np.arange(d) % _N_TURNS, (len(rows), 1)), axis=1)
+    members, generator = ensembles.members(size), np.random.RandomState(ensembles.seed)
+    draws = np.empty((len(members) // N_FOLDS, *table.shape))
+    for repeat, fold in np.ndindex(len(draws), N_FOLDS):
+        is_hidden = turns[folds == fold] == np.arange(min(d, _N_TURNS))[:, None, None]
+        hidden = np.where(is_hidden, np.nan, table[folds == fold])
+        member = members[N_FOLDS * repeat + fold]
+        drawn = member.draw(hidden.reshape(-1, d), generator)
+        draws[repeat, folds == fold] = (drawn.reshape(hidden.shape) * is_hidden).sum(0)
+    X, weights = X[rows], weights[rows]
+    return [
+        _Matching.of(links[j], draws[:, seen, j], X[seen, j], weights[seen])
+        for j, seen in enumerate(~np.isnan(table).T)
+    ]

@@ -26,7 +26,7 @@ from .._utils.types import Array
 
 # Few enough that an outlier has little pull, and enough to suit light tails too.
 DF = 10.0
-# Products of pairs of values serve if they give the log-likelihood this accurately.
+# The quick route of ``Products`` is taken if its log-likelihood is this accurate.
 EXACT = 1e-8
 # A block of rows has this many radii and products, which stay in the processor's cache.
 # But with fewer rows than the second number, NumPy's overhead would outweigh that.
@@ -122,9 +122,10 @@ class StudentMixture:
         multipliers: Array | float = 1,
         labels: Array | None = None,
     ) -> Array:
-        """Fill in the missing values by Gaussian draws, whose errors are multiplied.
+        """Fill in the missing values by Gaussian draws, given the multipliers.
 
-        ``labels`` has each row's component. By default that is drawn too.
+        ``multipliers`` has each row's ``z``, and ``labels`` its component. By default
+        the component is drawn too.
         """
         out, multipliers = X.copy(), np.broadcast_to(multipliers, len(X))
         for part, posterior in self.condition(X, incomplete_groups(X, [self])):

@@ -1,8 +1,9 @@
 """Predictive distributions on a column's own support: numbers, or levels.
 
-A model predicts a latent value, by a mixture of Student distributions. A *link* is the
-increasing map from that to the value that is recorded, such as a whole number or an
-amount with exact zeros. A discrete value stands for a whole interval of latent values.
+A model predicts a latent value by a mixture of Student distributions, which are its
+*terms*. A *link* is the increasing map from that to the value that is recorded, such as
+a whole number or an amount with exact zeros. A discrete value stands for a whole
+interval of latent values.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +23,7 @@ from .._utils.parallel import map_threads
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import fits_in_memory
 from .copula.levels import MAX_LOGIT, MIN_WIDTH, Levels
-from .copula.margin import Margin
+from .copula.margin import BEYOND_BOUNDS, Margin
 from .copula.rectangles import truncated_student
 from .schema import SECOND, times_as_numbers
 
@@ -37,12 +38,10 @@ _N_STEPS = 2**14
 _LAST_LOGIT = 25
 # A continuous column of one sign goes down to this fraction of its least value.
 _LEAST_FRACTION = 1e-3
-# The density beyond a column's bounds is multiplied by this, so that scores are finite.
-_BEYOND_BOUNDS = 1e-3
-# A column is coarse if two random rows have the same value with a chance above this.
+# A column is often tied if two random rows have the same value with a greater chance.
 _OFTEN_TIED = 0.05
 # The average of all rows' predictions is thinned to this many Students. Its CDF is
-# interpolated between these normal scores.
+# interpolated between these latent values.
 _N_TERMS, _KNOTS = 1024, np.sinh(np.r_[-16, -8, np.linspace(-4, 4, 121), 8, 16])
 # The density counts as constant over a cell whose latent width and mass are below this.
 _NARROW = 1e-4
@@ -68,6 +67,7 @@ class LinearLink:
             return ends[0], ends[1]
         nearest = ends * _LEAST_FRACTION
         if lattice := self.column.lattice:
+            # Go as many whole steps toward 0 as stay short of it.
             n_steps = np.floor(np.abs(ends) / lattice.step - 0.01).clip(0)
             nearest = lattice.nearest(ends - np.sign(ends) * n_steps * lattice.step)
         low, high = np.where(bounds == 0, nearest, bounds)
@@ -111,12 +111,12 @@ class LinearLink:
         is_beyond = np.abs(points - points.clip(low, high)) > column.step / 2
         lower[np.abs(points - low) < column.step / 2] = -np.inf
         upper[np.abs(points - high) < column.step / 2] = np.inf
-        return lower, upper, log_widths - is_beyond * np.log(_BEYOND_BOUNDS)
+        return lower, upper, log_widths - is_beyond * np.log(BEYOND_BOUNDS)
 
     def moment(self, terms: StudentTerms, power: int) -> Array:
         """Return each row's mean of ``(value - center)**power``, for 1 or 2.
 
-        The rounding and the bounds are neglected, unless the column ``is_coarse``.
+        The rounding and the bounds are neglected, unless the column ``is_often_tied``.
         """
         moments, scale = terms.locations, self.column.scale
         if power == 2:
@@ -131,8 +131,8 @@ class LinearLink:
                 return -(errors**2) / 2
             return recorded * (step**2 / 6 - errors**2) - errors**3 / 3
 
-        if is_coarse(self.column):
-            result += _mean_derivative(integral_of_error, terms)
+        if is_often_tied(self.column):
+            result += _expectation(integral_of_error, terms)
         return result * scale**power
 
 
@@ -164,8 +164,9 @@ class QuantileLink:
         chosen = order[np.searchsorted(totals, positions)][None]
         shares = np.full(chosen.shape, -np.log(_N_TERMS))
         sample = StudentTerms(shares, locations[chosen], scales[chosen], df[chosen])
-        mean = ConditionalDistribution([sample])
-        return cls(_KNOTS, mean.logcdf(_KNOTS) - mean.logsf(_KNOTS), margin, n_rows)
+        only_row = np.zeros(len(_KNOTS), int)
+        logits = ConditionalDistribution([sample])._logit_cdf(_KNOTS, only_row)
+        return cls(_KNOTS, logits, margin, n_rows)
 
     @cached_property
     def center(self) -> float:
@@ -200,7 +201,7 @@ class QuantileLink:
             positions *= values[power - 1].take(index)
             return positions + integrals[power - 1].take(index)
 
-        return _mean_derivative(integral, terms) * step
+        return _expectation(integral, terms) * step
 
     @cached_property
     def _steps(self) -> tuple[tuple[float, float], Array, Array]:
@@ -218,14 +219,18 @@ class QuantileLink:
         return np.interp(logits, self.logits, self.knots)
 
 
-def is_coarse(column: Column) -> bool:
-    """Tell whether a column's values are often tied, as flags and ratings are."""
+def is_often_tied(column: Column) -> bool:
+    """Tell whether a few values have most of the rows, as in flags and ratings."""
     shares = column.counts / column.counts.sum()
     return bool(shares @ shares > _OFTEN_TIED)
 
 
-def _mean_derivative(integral: Callable[[Array], Array], terms: StudentTerms) -> Array:
-    """Return each row's mean of a function that may jump, given its integral."""
+def _expectation(integral: Callable[[Array], Array], terms: StudentTerms) -> Array:
+    """Return each row's mean of a function that may jump, given its antiderivative.
+
+    Each term is replaced by the uniform pieces of ``_bins``. The function's mean over a
+    piece is the rise of its antiderivative, divided by the width.
+    """
     all_df, which = np.unique(terms.df[:, 0], return_inverse=True)
     weights = np.exp(terms.log_weights)
     i, k = np.nonzero(weights > _NEGLIGIBLE_WEIGHT)
@@ -245,7 +250,7 @@ def _bins(df: float) -> Array:
 
 
 def empty_terms(n_rows: int, n_terms: int) -> Array:
-    """Allocate Students' log-weights, locations, scales and degrees of freedom."""
+    """Allocate the terms' log-weights, locations, scales and degrees of freedom."""
     if not fits_in_memory(32.0 * n_rows * n_terms):
         raise ValueError(
             f"The distributions of {n_rows:,} rows wouldn't fit in memory. Pass the "
@@ -304,6 +309,7 @@ class LinkedDistribution(ConditionalDistribution):
         lower, upper, log_widths = self._link.cells(x)
         middles = np.nan_to_num(lower) / 2 + np.nan_to_num(upper) / 2
         result = self._latent._log_density(middles, rows) + np.log(upper - lower)
+        # That is the midpoint rule. The mass of a wider cell comes from the CDF.
         is_wide = ~(result < np.log(_NARROW / 4)) | (upper - lower > _NARROW)
         ends = (
             self._latent._logit_cdf(e[is_wide], rows[is_wide]) for e in (lower, upper)

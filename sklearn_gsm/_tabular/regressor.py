@@ -38,7 +38,7 @@ from .predictive import (
     LinkedDistribution,
     QuantileLink,
     empty_terms,
-    is_coarse,
+    is_often_tied,
 )
 from .predictor import BasePredictor
 from .schema import as_times, unit_of
@@ -55,7 +55,7 @@ _MAX_GAIN = 5
 _MAX_SPREAD = 1e6
 # A bias of under this many of the target's standard deviations is of no account.
 _NEGLIGIBLE_BIAS = 0.02
-# A coarse target is drawn this often within its cells.
+# A target that is often tied is drawn this many times within its cells.
 _N_DRAWS = 4
 # A margin has seen the held-out rows, and has a peak at any value that they repeat. So
 # its density is averaged over this range of logits, a tenth of the rows at most.
@@ -221,7 +221,7 @@ class GSMRegressor(RegressorMixin, BasePredictor):
 
         def moments(block: Array) -> Array:
             if isinstance(link, LinearLink) and not (
-                return_std or is_coarse(link.column)
+                return_std or is_often_tied(link.column)
             ):
                 # The calibration doesn't change the mean, so it needn't be applied.
                 means = fill_with_means(self._members, block)[:, -1:]
@@ -260,13 +260,14 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         return self._coordinates(_with_missing_target(rows))
 
     def _terms(self, X: Array) -> Array:
-        """Return the Students of standardized rows, as ``empty_terms`` has them."""
+        """Return the calibrated terms of standardized rows, as in ``empty_terms``."""
         raw = forecast(self._members, X, self.n_components_)
         terms = np.empty((len(X), 4, raw.shape[1] * raw.shape[2]))
         is_incomplete = np.isnan(X[:, :-1]).any(axis=1)
-        for kind, parameters in enumerate(self._calibrations):
-            rows = is_incomplete == kind
-            terms[rows] = Forecasts(raw[..., rows]).terms(parameters)
+        kinds = ~is_incomplete, is_incomplete
+        for rows, parameters in zip(kinds, self._calibrations, strict=True):
+            if rows.any():
+                terms[rows] = Forecasts(raw[..., rows]).terms(parameters)
         return terms
 
 
@@ -300,7 +301,8 @@ class _Regression:
     def has_sound_means(self, size: int) -> bool:
         """Tell whether the means stay near the target's range, and are unbiased.
 
-        A bias counts only if it is both significant and large enough to matter.
+        A bias counts only if it exceeds two standard errors, and is large enough to
+        matter.
         """
         y, weights = self.rows.X[:, -1], self.rows.weights
         residuals = self._y - self._fit(size)[0].mean
@@ -327,7 +329,7 @@ class _Regression:
         return of_complete, self._calibrate(self._forecast(size, X), weights)[0]
 
     def link(self, predict: Callable[[Array], Array]) -> LinearLink | QuantileLink:
-        """Return the target's link, for a function that gives rows' Students."""
+        """Return the target's link, given the function that predicts rows' terms."""
         if isinstance(self.target, Column):
             return LinearLink(self.target)
         n = len(self.ensembles.table.X)
@@ -362,6 +364,7 @@ def _choose_coordinates(
     ensembles, weights = linear.ensembles, linear.ensembles.table.weights
     if not len(linear.rows.X) or not 0 < np.ptp(ensembles.table.X[:, -1]) < _MAX_SPREAD:
         return linear
+
     coordinates = linear.coordinates.as_scores(columns)
     table = coordinates.table(X, weights, has_target=True)
     # A discrete target gets a random level in its cell, so that no peak there gains.
@@ -371,13 +374,14 @@ def _choose_coordinates(
     [margin], largest = marginals._margins, ensembles.sizes[0]
     scores = _Regression(coordinates, replace(ensembles, table=table), margin)
 
+    # The Jacobians turn both densities into those of the target's own values.
     log_slopes = _log_slopes(margin, logits[ensembles.held_out])
     gains = scores.log_densities(largest) + log_slopes
     gains -= linear.log_densities(largest) - np.log(columns[-1].scale)
-    is_likelier = linear.rows.weights @ gains.clip(-_MAX_GAIN, _MAX_GAIN) <= 0
-    if is_likelier and linear.has_sound_means(linear.best_size()):
+    gain_of_scores = linear.rows.weights @ gains.clip(-_MAX_GAIN, _MAX_GAIN)
+    if gain_of_scores <= 0 and linear.has_sound_means(linear.best_size()):
         return linear
-    if not is_coarse(columns[-1]):
+    if not is_often_tied(columns[-1]):
         return scores
     limits = normal_scores(np.array(margin.intervals(X[:, -1])))
     return _Regression(
@@ -403,7 +407,7 @@ def _redraw_target(ensembles: Ensembles, limits: Array, size: int) -> Ensembles:
     cells[..., -1] = limits
     censored = replace(ensembles, table=table._replace(cells=cells), verbose=False)
     [(_, fit)] = censored.fit(size, [0], leaves_out=False)
-    method = _METHOD._replace(n_iter=2 * _N_DRAWS)
+    method = _METHOD._replace(n_iter=2 * _N_DRAWS)  # Every second iteration draws.
     drawn = run_em(fit.mixture, censored.table, method, seed=ensembles.seed).table
     return replace(ensembles, table=table._replace(X=drawn.X))
 

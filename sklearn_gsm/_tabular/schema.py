@@ -25,7 +25,7 @@ Series = nw.Series[Any]
 _FEW_LEVELS = 10
 # Only the commonest levels of one category help to order the levels of another.
 _LEVELS_COMPARED = 30
-# A new level can get this multiple of the number of levels as its code.
+# To be remote, a new level gets this multiple of the number of levels as its code.
 _CODE_OF_NEW_LEVEL = 10
 SECOND = np.timedelta64(1, "s")
 
@@ -36,7 +36,7 @@ class Numbers:
 
     example: Series
 
-    def encode(self, column: Series, rare: float) -> Array:
+    def encode(self, column: Series, significance: float) -> Array:
         if column.dtype.is_numeric() or column.dtype == nw.Boolean:
             column = column.cast(nw.Float64)
             return np.asarray(column.fill_null(np.nan).to_numpy(), np.float64)
@@ -66,7 +66,7 @@ class Times:
 
     example: Series
 
-    def encode(self, column: Series, rare: float) -> Array:
+    def encode(self, column: Series, significance: float) -> Array:
         if column.is_null().all():
             return np.full(len(column), np.nan)
         if not isinstance(_kind_of(column), Times):
@@ -99,9 +99,9 @@ class Category:
     def example(self) -> Series:
         return self.levels[:1]
 
-    def encode(self, column: Series, rare: float) -> Array:
+    def encode(self, column: Series, significance: float) -> Array:
         codes = {level: float(i) for i, level in enumerate(self.levels.to_list())}
-        is_rare = self.chance_of_new < rare
+        is_rare = self.chance_of_new < significance
         of_new = _CODE_OF_NEW_LEVEL * len(codes) if is_rare else np.nan
         values, is_null = _as_objects(column)
         x = np.full(len(values), np.nan)
@@ -159,11 +159,11 @@ class Schema:
         column = Numbers(nw.new_series(name, [0.0], backend=backend))
         return type(self)([*self.names, name], [*self.kinds, column])
 
-    def encode(self, X: ArrayLike, rare: float = 0) -> ArrayLike:
+    def encode(self, X: ArrayLike, significance: float = 0) -> ArrayLike:
         """Return a table of numbers alone, with the names that ``X`` has.
 
         A level that ``fit`` never saw gets a remote code if the chance of that is below
-        ``rare``. Otherwise it is missing.
+        ``significance``. Otherwise it is missing.
         """
         frame = as_frame(X)
         if frame is None and not self.is_numeric:
@@ -179,7 +179,7 @@ class Schema:
                 f"the same order. Expected {self.names}; got {frame.columns}."
             )
         columns = {
-            name: kind.encode(frame.get_column(name), rare)
+            name: kind.encode(frame.get_column(name), significance)
             for name, kind in zip(self.names, self.kinds, strict=True)
         }
         return nw.from_dict(columns, backend=frame.implementation).to_native()
@@ -240,16 +240,16 @@ class Schema:
         if not self.is_category.any():
             return self, rows
         if target is None:
-            parts = list(map(_summaries, rows.T, self.is_category))
-        else:
-            others = _summaries(target, False)
+            summaries = list(map(_summaries, rows.T, self.is_category))
         kinds, rows = list(self.kinds), rows.copy()
         for j, kind in enumerate(kinds):
             if isinstance(kind, Category):
                 if target is None:
                     # Zeros stand for the column itself, which may be the only one.
-                    own = np.zeros_like(parts[j])
-                    others = np.hstack([own, *parts[:j], *parts[j + 1 :]])
+                    own = np.zeros_like(summaries[j])
+                    others = np.hstack([own, *summaries[:j], *summaries[j + 1 :]])
+                else:
+                    others = _summaries(target, is_category=False)
                 is_seen = ~np.isnan(rows[:, j])
                 if not weights[is_seen].any():
                     kinds[j] = replace(kind, levels=kind.levels[:0])

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import entr, ndtri
 
-from .._stats.columns import Column
+from .._stats.columns import Column, column_steps
 from .._utils.types import Array
 
 # This many rows give a CDF to about 0.005, and more would hardly change a fit.
@@ -57,7 +57,8 @@ class Coordinates:
     """The map from rows to the columns that are modelled, at the positions ``kept``.
 
     For normal scores, ``knots`` has some values of each of those with their scores.
-    ``resolutions`` are the widths below which the mapped values say nothing.
+    A column's *resolution* is its step in these coordinates, or a small width if it has
+    an atom, or else 0. Rounding to it adds the variance ``resolution**2 / 12``.
     """
 
     kept: Array
@@ -69,10 +70,11 @@ class Coordinates:
     @classmethod
     def linear(cls, columns: Sequence[Column], kept: Array) -> Self:
         """Shift and scale each column."""
-        centers, scales, steps, has_atoms = np.reshape(
-            [(c.center, c.scale, c.step, bool(c.atoms)) for c in columns], (-1, 4)
-        )[kept].T
-        resolutions = np.maximum(steps / scales, _ATOM_WIDTH * has_atoms)
+        chosen = [columns[j] for j in kept]
+        centers = np.array([column.center for column in chosen])
+        scales = np.array([column.scale for column in chosen])
+        has_atoms = np.array([bool(column.atoms) for column in chosen])
+        resolutions = np.maximum(column_steps(chosen) / scales, _ATOM_WIDTH * has_atoms)
         return cls(kept, centers, scales, resolutions)
 
     def as_scores(self, columns: Sequence[Column]) -> Self:
@@ -123,19 +125,19 @@ def merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     # Systematic sampling keeps a light row with a chance in proportion to its weight.
     chances = np.minimum(weights / _LIGHT_ROW, 1)
     is_kept = np.diff(np.ceil(np.cumsum(chances - 1)), prepend=0) == 0
-    if not np.isnan(X[is_kept]).all(axis=0).any():
+    if not np.isnan(X[is_kept]).all(axis=0).any():  # No column may lose all its values.
         X, weights, repeats = X[is_kept], (weights / chances)[is_kept], repeats[is_kept]
     if _repeat_by_chance(X):
-        unit = max(weights.sum() / _MAX_COPIES, 1)
+        max_weight = max(weights.sum() / _MAX_COPIES, 1)
     else:
-        unit = max(_HEAVY_ROW * np.median(weights), weights.mean())
-    copies = np.minimum(np.ceil(weights / unit - 1e-9), repeats).astype(int)
+        max_weight = max(_HEAVY_ROW * np.median(weights), weights.mean())
+    copies = np.minimum(np.ceil(weights / max_weight - 1e-9), repeats).astype(int)
     X, weights = X.repeat(copies, axis=0), (weights / copies).repeat(copies)
     return X, weights / weights.mean()
 
 
 def sample_rows(X: Array, rng: np.random.Generator) -> Array:
-    """Choose enough random rows, among which every column has a value."""
+    """Choose ``ENOUGH_ROWS`` random rows, and each column's first that has a value."""
     chosen = rng.permutation(len(X))[:ENOUGH_ROWS]
     return np.union1d(chosen, np.isnan(X).argmin(axis=0))
 
@@ -149,8 +151,8 @@ def hide_values(X: Array, rate: float | Array, rng: np.random.Generator) -> Arra
 
 def _distinct_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     """Sort the rows that have any value, and merge equal ones."""
-    counts = ~np.isnan(X).all(axis=1)
-    keys, weights = np.nan_to_num(X[counts], nan=np.inf), weights[counts]
+    has_value = ~np.isnan(X).all(axis=1)
+    keys, weights = np.nan_to_num(X[has_value], nan=np.inf), weights[has_value]
     order = np.lexsort(keys.T[::-1])
     keys = keys[order]
     first = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])

@@ -6,9 +6,9 @@ sees each row as a rectangle. Read ``levels`` first, and ``estimator`` last.
 
 - ``levels``: the intervals of a table's values.
 - ``margin``: one column's distribution, which is a monotone CDF within the column's
-  bounds, mixed with the ``frequencies`` of its values.
-- ``latent``: the mixture, and the map between its own columns and their levels.
+  bounds, mixed with the frequencies of its values.
 - ``rectangles``: the probability of a rectangle under a Student distribution.
-- ``density``: the copula's density at rows, from the components that matter to each.
+- ``latent``: the mixture, the map between its columns and their levels, and the density
+  of its copula.
 - ``fit``: the latent values to which mixtures are fitted, and the choice among those.
 """

@@ -30,8 +30,8 @@ from ..predictive import (
     empty_terms,
 )
 from ..table import merge_rows
-from .density import CopulaDensity
 from .fit import CopulaFitter
+from .latent import CopulaDensity
 from .levels import MAX_LOGIT
 from .margin import CopulaMarginals
 
@@ -240,7 +240,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
             over their cells. With several wide cells in a row, their probability is an
             approximation, which still sums to 1 over all rows.
         """
-        rows = self._read_rows(X, rare=np.inf)
+        rows = self._read_rows(X, significance=np.inf)
         scores = self._fill(np.empty(len(rows)), self._log_copula, rows)
         return scores + self.marginals_._sum_columns(self.marginals_._log_density, rows)
 

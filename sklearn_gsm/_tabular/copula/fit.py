@@ -22,8 +22,7 @@ from ..em import Fit, Method, joint_m_step, run_em
 from ..ensemble import N_FOLDS, Ensembles
 from ..mixture import DF, StudentMixture
 from ..table import Table
-from .density import CopulaDensity
-from .latent import N_KNOTS, StudentCopula
+from .latent import CopulaDensity, StudentCopula
 from .levels import Levels, normal_scores
 
 # The degrees of freedom that are compared. Variances must be finite, and 100 is nearly
@@ -38,8 +37,7 @@ _N_ITER = 12
 # The first run is longer if a column says little, as a rare flag does, up to this.
 _MAX_FIRST_ITER = 200
 # The shrinkages of a scatter that are tried, in pseudo-observations per column.
-_WEAK = 0.08
-_STRONGER = 0.8, 8
+_SHRINKAGES = 0.08, 0.8, 8
 # If one Student is right, Markov's inequality gives any other model a chance of 1% at
 # most to gain this many nats on held-out rows.
 _LEAST_GAIN = np.log(100)
@@ -47,8 +45,12 @@ _LEAST_GAIN = np.log(100)
 _N_STARTS = 8
 # Latent values are never remote, so EM may round a row's log-likelihood by this much.
 _TOLERANCE = 1e-4
-# During the fit, a latent CDF needs only this many knots.
-_FEW_KNOTS = 48
+# A latent CDF has few knots during the fit. With the final number, a row's log-density
+# is accurate to about 1e-3.
+_FEW_KNOTS, _N_KNOTS = 48, 512
+# A column's observed values are matched to all its values at those of these logits that
+# have this many rows beyond them.
+_MATCHED_LOGITS, _ROWS_BEYOND = np.linspace(-6, 6, 9), 5
 
 
 class Rows(NamedTuple):
@@ -105,7 +107,7 @@ class CopulaFitter:
                 copula = self._best_ensemble(copula, rows)
         if size and size > 1:
             copula = self._best_of_starts(rows, size)
-        return replace(copula, n_knots=N_KNOTS)
+        return replace(copula, n_knots=_N_KNOTS)
 
     def _best_ensemble(self, single: StudentCopula, rows: Rows) -> StudentCopula:
         """Choose the shrinkage and then the size, and fit to all rows."""
@@ -124,8 +126,8 @@ class CopulaFitter:
             members = ensembles.fit(size, which, leaves_out=True)
             return held_out.log_likelihood(_average(members, rows))
 
-        for shrinkage in _STRONGER:
-            method = self._method(shrinkage, _N_ITER, _DF_OF_ENSEMBLE)
+        for shrinkage in _SHRINKAGES[1:]:
+            method = self._method(_N_ITER, _DF_OF_ENSEMBLE, shrinkage)
             stronger = replace(best, method=method)
             if score(stronger, size) <= score(best, size):
                 break
@@ -149,22 +151,25 @@ class CopulaFitter:
         return self._refit(_with_best_df(copula, rows), rows)[0]
 
     def _ensembles(self, rows: Rows, size: int | None = None) -> Ensembles:
-        method = self._method(_WEAK, _N_ITER, _DF_OF_ENSEMBLE)
+        method = self._method(_N_ITER, _DF_OF_ENSEMBLE)
         n_held_out = min(len(rows.weights) // N_FOLDS, _MAX_COMPARED_ROWS)
         options = draw_seed(self.rng), self.n_jobs, self.verbose, n_held_out
-        return Ensembles(rows.table(_fixed_map), method, size, _N_MEMBERS, *options)
+        table = rows.table(_shared_latent_values)
+        return Ensembles(table, method, size, _N_MEMBERS, *options)
 
     def _refit(
         self, copula: StudentCopula, rows: Rows, n_iter: int = _N_ITER
     ) -> tuple[StudentCopula, Rows]:
         """Run EM in the copula's own latent values, and return the last draws too."""
-        method, seed = self._method(_WEAK, n_iter, copula.df), draw_seed(self.rng)
+        method, seed = self._method(n_iter, copula.df), draw_seed(self.rng)
         table = rows.table(copula.to_latent)
         mixture, _, table = run_em(copula.mixture, table, method, seed=seed)
         logits = copula.to_logits(table.X.T).clip(*rows.levels)
         return _copula(mixture, table.X, rows), rows._replace(logits=logits)
 
-    def _method(self, shrinkage: float, n_iter: int, df: float) -> Method:
+    def _method(
+        self, n_iter: int, df: float, shrinkage: float = _SHRINKAGES[0]
+    ) -> Method:
         m_step = partial(joint_m_step, n_pooled=shrinkage * len(self.levels.lower))
         return Method(m_step, n_iter, df=df, tolerance=_TOLERANCE)
 
@@ -181,8 +186,26 @@ class CopulaFitter:
 
 
 def _copula(mixture: StudentMixture, latent: Array, rows: Rows) -> StudentCopula:
-    copula = StudentCopula.of(mixture, latent, rows.levels, rows.weights)
-    return replace(copula, n_knots=_FEW_KNOTS)
+    """Take a mixture's copula, given the latent rows with draws for missing values."""
+    selections = {
+        j: _matched_quantiles(latent[:, j], rows.weights, is_observed)
+        for j, is_observed in enumerate(rows.levels.is_observed)
+        if 2 * _ROWS_BEYOND <= is_observed.sum() < len(is_observed)
+    }
+    components, order = mixture.components, rows.levels.narrowest_first(rows.weights)
+    parameters = mixture.weights, components.locations, components.scatters
+    return StudentCopula(*parameters, mixture.df, order, _FEW_KNOTS, selections)
+
+
+def _matched_quantiles(x: Array, weights: Array, is_observed: Array) -> Array:
+    """Return quantiles of all the values and of the observed ones, which both rise."""
+    levels = expit(_MATCHED_LOGITS)
+    levels = levels[np.minimum(levels, 1 - levels) * is_observed.sum() >= _ROWS_BEYOND]
+    knots = [
+        np.quantile(x, levels, weights=each, method="inverted_cdf")
+        for each in (weights, weights * is_observed)
+    ]
+    return np.array(knots)[:, (np.diff(knots, prepend=-np.inf) > 0).all(axis=0)]
 
 
 def _average(members: list[tuple[Array, Fit]], rows: Rows) -> StudentCopula:
@@ -199,9 +222,10 @@ def _with_best_df(copula: StudentCopula, rows: Rows) -> StudentCopula:
     return replace(copula, df=_DFS[best])
 
 
-def _fixed_map(logits: Array) -> Array:
+def _shared_latent_values(logits: Array) -> Array:
     """Average the normal scores and the standardized levels themselves.
 
     Normal scores alone stretch the ends of a bounded column, and bend its relations.
+    The second term is ``sqrt(12) * (level - 1/2)``, which has the variance 1.
     """
     return (normal_scores(logits) + np.sqrt(3) * np.tanh(logits / 2)) / 2

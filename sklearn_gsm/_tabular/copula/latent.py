@@ -1,4 +1,4 @@
-"""A mixture of Student distributions, and its copula.
+"""A mixture of Student distributions, its copula, and the density of that.
 
 The mixture describes latent rows. Each latent column becomes a level through the
 mixture's own marginal CDF, so the levels are uniform whatever the parameters are.
@@ -6,19 +6,25 @@ mixture's own marginal CDF, so the levels are uniform whatever the parameters ar
 But a column's levels are those of its observed values. If it is missing more often in
 some rows than in others, those values are a selection of the whole column. A piecewise
 linear map then takes the whole latent column's quantiles to those of the selection.
+
+A row of continuous values is a point, whose density has a closed form. Any other row is
+a rectangle, and the chain rule takes far longer. But of an ensemble's hundreds of
+components, few have a share in any one row. ``CopulaDensity`` finds them by the closed
+form at the rectangle's middle, with each scatter widened by a typical rectangle.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.special import expit, logsumexp, softmax, stdtrit
+from scipy.special import expit, gammaln, logsumexp, softmax, stdtrit
 
 from ..._gsm.conditioning.completion import Conditioner
 from ..._stats.inverses import invert_lower
+from ..._stats.logspace import normalize_log_joint
 from ..._utils.types import Array
 from ..mixture import StudentMixture
 from .levels import MAX_LOGIT, Levels
@@ -28,11 +34,8 @@ from .rectangles import chain_rule, tabulated_log_tail
 _MIN_RISE = 1e-8
 # The number of points that stand for the intervals of given values.
 _N_PROPOSALS = 4096
-# A column's observed values are matched to all its values at those of these logits that
-# have this many rows beyond them.
-_MATCHED_LOGITS, _ROWS_BEYOND = np.linspace(-6, 6, 9), 5
-# With this many knots, a row's log-density is accurate to about 1e-3.
-N_KNOTS = 512
+# A component is skipped if its estimated share is this many nats below the largest.
+_NEGLIGIBLE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +55,6 @@ class StudentCopula:
     n_knots: int
     selections: Mapping[int, Array]
 
-    @classmethod
-    def of(
-        cls, mixture: StudentMixture, latent: Array, levels: Levels, weights: Array
-    ) -> Self:
-        """Take a mixture's copula, given latent rows with draws for missing values."""
-        selections = {
-            j: _matched_quantiles(latent[:, j], weights, is_observed)
-            for j, is_observed in enumerate(levels.is_observed)
-            if 2 * _ROWS_BEYOND <= is_observed.sum() < len(is_observed)
-        }
-        components, order = mixture.components, levels.narrowest_first(weights)
-        parameters = mixture.weights, components.locations, components.scatters
-        return cls(*parameters, mixture.df, order, N_KNOTS, selections)
-
     @cached_property
     def mixture(self) -> StudentMixture:
         inverse_roots = invert_lower(np.linalg.cholesky(self.scatters))
@@ -74,14 +63,14 @@ class StudentCopula:
 
     @property
     def n_parameters(self) -> int:
-        """The mixture's, less a location and a scale for each latent column."""
+        """The mixture's with ``df``, less a location and a scale for each column."""
         n_components, d = self.locations.shape
         return n_components * (1 + d + d * (d + 1) // 2) - 2 * d
 
     def to_latent(self, logits: Array) -> Array:
         """Map levels of shape (n_features, ...) to the latent columns' quantiles."""
-        pairs = zip(self._splines, logits, strict=True)
-        latent = np.sinh([quantile(values) for (quantile, _), values in pairs])
+        pairs = zip(self._quantile_functions, logits, strict=True)
+        latent = np.sinh([quantile(values) for quantile, values in pairs])
         for j, (whole, observed) in self.selections.items():
             latent[j] += np.interp(latent[j], whole, observed - whole)
         return latent
@@ -91,11 +80,11 @@ class StudentCopula:
         latent = latent.copy()
         for j, (whole, observed) in self.selections.items():
             latent[j] += np.interp(latent[j], observed, whole - observed)
-        pairs = zip(self._splines, np.arcsinh(latent), strict=True)
-        return np.array([cdf(v.clip(*cdf.x[[0, -1]])) for (_, cdf), v in pairs])
+        pairs = zip(self._cdfs, np.arcsinh(latent), strict=True)
+        return np.array([cdf(values.clip(*cdf.x[[0, -1]])) for cdf, values in pairs])
 
-    def of_pairs(self, levels: Levels, order: Array, pairs: Array) -> Array:
-        """Apply ``chain_rule`` to the columns in this order, and add log-weights."""
+    def weighted_chain_rule(self, levels: Levels, order: Array, pairs: Array) -> Array:
+        """Return what ``chain_rule`` does, with the components' log-weights added."""
         model = self.locations[:, order], self.scatters[:, order][..., order], self.df
         lower, upper = (self.to_latent(end)[order] for end in levels)
         result = chain_rule(*model, lower, upper, levels.is_observed[order], pairs)
@@ -108,7 +97,7 @@ class StudentCopula:
         The density is averaged over the row's intervals. The result has shape
         (n_components, n_rows).
         """
-        return self._of_all_pairs(levels, self.order)[0] - levels.log_volumes()
+        return self._chain_rule_of_all(levels, self.order)[0] - levels.log_volumes()
 
     def predict(self, levels: Levels, column: int) -> Array:
         """Describe a latent column that ``levels`` has as missing, given the others.
@@ -116,7 +105,7 @@ class StudentCopula:
         The result has the log-weights, locations, scales and degrees of freedom of a
         Student for each component, in the shape (4, n_components, n_rows).
         """
-        terms = self._of_all_pairs(
+        terms = self._chain_rule_of_all(
             levels, np.r_[self.order[self.order != column], column]
         )
         terms[0] -= logsumexp(terms[0], axis=0)
@@ -156,13 +145,15 @@ class StudentCopula:
         latent = rng.standard_normal((n_samples, len(order)))
         chi2 = rng.chisquare(self.df + m, n_samples)
         roots = np.linalg.cholesky(self.scatters[:, order][..., order])
-        for k, root in enumerate(roots):
+        whitenings = invert_lower(roots[:, :m, :m])
+        for k in np.unique(labels):
             rows, location = np.flatnonzero(labels == k), self.locations[k, order]
-            errors, offsets = latent[rows], points[which[rows]] - location[:m]
-            errors[:, :m] = offsets @ np.linalg.inv(root[:m, :m]).T
-            r2 = np.vecdot(errors[:, :m], errors[:, :m])
+            errors, r2 = latent[rows], 0
+            if m:
+                errors[:, :m] = (points[which[rows]] - location[:m]) @ whitenings[k].T
+                r2 = np.vecdot(errors[:, :m], errors[:, :m])
             errors[:, m:] *= np.sqrt((self.df + r2) / chi2[rows])[:, None]
-            latent[rows] = location + errors @ root.T
+            latent[rows] = location + errors @ roots[k].T
         return self.to_logits(latent.T[np.argsort(order)])
 
     def standardized(self) -> Self:
@@ -176,28 +167,37 @@ class StudentCopula:
             self, locations=locations / scales, scatters=scatters, selections=knots
         )
 
-    def _of_all_pairs(self, levels: Levels, order: Array) -> Array:
-        """Return ``of_pairs`` in the shape (3, n_components, n_rows)."""
+    def _chain_rule_of_all(self, levels: Levels, order: Array) -> Array:
+        """Return ``weighted_chain_rule`` in the shape (3, n_components, n_rows)."""
         shape = len(self.weights), levels.lower.shape[1]
         pairs = np.indices(shape).reshape(2, -1)
-        return self.of_pairs(levels, order, pairs).reshape(3, *shape)
+        return self.weighted_chain_rule(levels, order, pairs).reshape(3, *shape)
 
     @cached_property
     def _scales(self) -> Array:
         return np.sqrt(np.einsum("kjj->kj", self.scatters))
 
     @cached_property
-    def _splines(self) -> list[tuple[PchipInterpolator, PchipInterpolator]]:
-        """Each column's quantile function and CDF, between logits and the asinh.
+    def _quantile_functions(self) -> list[PchipInterpolator]:
+        return [PchipInterpolator(logits, x) for x, logits in self._knots]
 
-        A Student tail is a straight line in those coordinates. The knots are taken
-        evenly from the quantiles of all the components, and the splines are monotone.
+    @cached_property
+    def _cdfs(self) -> list[PchipInterpolator]:
+        return [PchipInterpolator(x, logits) for x, logits in self._knots]
+
+    @cached_property
+    def _knots(self) -> list[tuple[Array, Array]]:
+        """The asinh of some values of each column, and the logits of its CDF there.
+
+        A Student tail is a straight line in those coordinates. The values are taken
+        evenly from the quantiles of all the components, at levels that are densest in
+        the middle.
         """
         logits = np.sinh(np.linspace(-2.5, 2.5, self.n_knots))
         logits *= (MAX_LOGIT + 1) / logits[-1]
         t = -np.sign(logits) * stdtrit(self.df, expit(-np.abs(logits)))
         chosen = np.linspace(0, t.size * len(self.weights) - 1, t.size).astype(int)
-        splines = []
+        result = []
         for locations, scales in zip(self.locations.T, self._scales.T, strict=True):
             knots = np.sort(locations + np.outer(t, scales), axis=None)[chosen]
             standardized = (knots[:, None] - locations) / scales
@@ -206,17 +206,79 @@ class StudentCopula:
             above = np.where(standardized < 0, 1 - tails, tails) @ self.weights
             x, y = np.arcsinh(knots), np.log(below / above)
             rises = np.diff(y, prepend=-np.inf) > _MIN_RISE
-            x, y = x[rises], y[rises]
-            splines.append((PchipInterpolator(y, x), PchipInterpolator(x, y)))
-        return splines
+            result.append((x[rises], y[rises]))
+        return result
 
 
-def _matched_quantiles(x: Array, weights: Array, is_observed: Array) -> Array:
-    """Return quantiles of all the values and of the observed ones, which both rise."""
-    levels = expit(_MATCHED_LOGITS)
-    levels = levels[np.minimum(levels, 1 - levels) * is_observed.sum() >= _ROWS_BEYOND]
-    knots = [
-        np.quantile(x, levels, weights=each, method="inverted_cdf")
-        for each in (weights, weights * is_observed)
-    ]
-    return np.array(knots)[:, (np.diff(knots, prepend=-np.inf) > 0).all(axis=0)]
+@dataclass(frozen=True, eq=False)
+class CopulaDensity:
+    """A copula, and the ``Levels.variances`` of its training rows."""
+
+    copula: StudentCopula
+    variances: Array
+
+    def __call__(self, levels: Levels) -> Array:
+        """Return the log of the density, averaged over each row's intervals."""
+        out = -levels.log_volumes()
+        for rows, log_joint in self._log_joints(levels):
+            out[rows] += normalize_log_joint(log_joint)[0]
+        return out
+
+    def responsibilities(self, levels: Levels) -> Array:
+        """Return the posterior probabilities, in the shape (n_rows, n_components)."""
+        out = np.empty((levels.lower.shape[1], len(self.copula.weights)))
+        for rows, log_joint in self._log_joints(levels):
+            out[rows] = normalize_log_joint(log_joint)[1].T
+        return out
+
+    def _log_joints(self, levels: Levels) -> Iterator[tuple[Array, Array]]:
+        """Yield some rows, and the log of each component's part of their mass."""
+        is_point = levels.is_point
+        if len(points := np.flatnonzero(is_point)):
+            lower, upper = map(self.copula.to_latent, levels.of_rows(points))
+            boxes = (lower + upper) / 2, upper - lower, levels.is_observed[:, points]
+            for rows, log_joint in _density_times_volume(self.copula.mixture, *boxes):
+                yield points[rows], log_joint
+        if len(others := np.flatnonzero(~is_point)):
+            yield others, self._rectangles(levels.of_rows(others))
+
+    def _rectangles(self, levels: Levels) -> Array:
+        """Apply the chain rule, but give ``-inf`` for a negligible component."""
+        copula = self.copula
+        # Twice the distance between its quartiles stands for an interval's width.
+        first, third = (copula.to_latent(levels.at(share)) for share in (0.25, 0.75))
+        boxes = (first + third) / 2, 2 * (third - first), levels.is_observed
+        estimates = np.empty((len(copula.weights), first.shape[1]))
+        for rows, log_joint in _density_times_volume(self._widened, *boxes):
+            estimates[:, rows] = log_joint
+
+        result, largest = np.full(estimates.shape, -np.inf), estimates.max(axis=0)
+        # If a row proves less likely than estimated, further components matter to it.
+        for _ in range(2):
+            is_due = (estimates > largest - _NEGLIGIBLE) & (result == -np.inf)
+            if is_due.any():
+                pairs = np.array(is_due.nonzero())
+                terms = copula.weighted_chain_rule(levels, copula.order, pairs)
+                result[*pairs] = terms[0]
+            largest = result.max(axis=0)
+        return result
+
+    @cached_property
+    def _widened(self) -> StudentMixture:
+        scatters = self.copula.scatters + np.diag(self.variances)
+        return replace(self.copula, scatters=scatters).mixture
+
+
+def _density_times_volume(
+    mixture: StudentMixture, middles: Array, widths: Array, is_observed: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield some of these small boxes, and the log of each component's part of them."""
+    df, ranks = mixture.df, is_observed.sum(axis=0)
+    # The offsets are the constant that ``log_joint`` omits, plus the log-volumes.
+    offsets = gammaln((df + ranks) / 2) - gammaln(df / 2) + df / 2 * np.log(df)
+    offsets += np.log(widths / np.sqrt(np.pi)).sum(axis=0, where=is_observed)
+    X = np.where(is_observed, middles, np.nan).T
+    for rows, r2, log_jacobians in mixture.radii(X):
+        log_joint = mixture.log_joint(r2, ranks[rows], log_jacobians)
+        log_joint += offsets[rows]
+        yield rows, log_joint

@@ -2,8 +2,12 @@
 
 No smooth curve follows a column whose recorders preferred round numbers, or whose
 values are codes. So a new value either repeats a training value, or is drawn from the
-smooth distribution, which is truncated at the column's bounds. The chance of a repeat
-is near 0 wherever the smooth distribution is adequate.
+smooth distribution, which is truncated at the column's bounds.
+
+The chance of a repeat is the value's frequency, less a discount and times a share, as
+in the predictive distribution of Pitman and Yor (1997). The discount lets values that
+occur once count for less than those that repeat. Both maximize the leave-one-out
+likelihood, so the chance is near 0 wherever the smooth distribution is adequate.
 
 Each discrete value is spread evenly over a *cell*, so that the CDF is continuous. On a
 lattice the cell is one step wide. An atom of a continuous column gets one as narrow as
@@ -19,7 +23,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_expit, logit
 
 from ..._cdf.column import ColumnDistribution
 from ..._cdf.density import MonotoneCDFDensity
@@ -35,11 +40,10 @@ from ..._utils.frames import Header
 from ..._utils.types import Array, RandomStateLike
 from ..._utils.validation import check_training_rows, weights_or_ones
 from ..table import merge_rows
-from .frequencies import Frequencies, is_mostly_tied
 from .levels import Levels, interpolate_logits
 
-# This share of the smooth distribution isn't truncated, so that all scores are finite.
-_UNTRUNCATED = 1e-3
+# The density beyond a column's bounds is multiplied by this, so that scores are finite.
+BEYOND_BOUNDS = 1e-3
 # Values that repeat and are typically further apart get cells wider than a step, unless
 # there are so few that they may be codes.
 _MAX_STEPS_TO_NEIGHBOUR, _MAX_CODES = 4.5, 100
@@ -50,6 +54,73 @@ _END_ROWS = 50
 _MAX_RATIO_OF_SPANS = 1.7
 # The Fisher scoring steps for a column whose values repeat often.
 _ROUGH_STEPS = 20
+# However well the frequencies do, new values keep the weight of this many rows.
+_MIN_NEW_ROWS = 0.01
+# The discounts that are compared, in rows. With the first, only repeats count.
+_DISCOUNTS = 1, 0.5, 0
+# Values whose relative difference is below this differ only by floating-point error.
+_FLOAT_ERROR = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Frequencies:
+    """A column's sorted distinct values, with the weight and number of their rows."""
+
+    values: Array
+    counts: Array
+    n_rows: Array
+
+    @classmethod
+    def of(cls, x: Array, weights: Array, step: float) -> Self:
+        """Count the values of a column whose step is ``step``, or 0 if it has none."""
+        order = np.argsort(x)
+        x, weights = x[order], weights[order]
+        tolerance = step / 2 or _FLOAT_ERROR * np.abs(x)
+        first = np.flatnonzero(np.diff(x, prepend=-np.inf) > tolerance)
+        n_rows = np.diff(first, append=len(x))
+        return cls(x[first], np.add.reduceat(weights, first), n_rows)
+
+    @property
+    def distances(self) -> Array:
+        """The distance from each value to the nearest other."""
+        gaps = np.diff(self.values, prepend=-np.inf, append=np.inf)
+        return np.minimum(gaps[:-1], gaps[1:])
+
+    def masses(self, smooth: ColumnDistribution, widths: Array) -> Array:
+        """Return each value's chance of a repeat, if other values come from ``smooth``.
+
+        In a continuous column, a value that occurs once has none.
+        """
+        if len(self.values) == 1:
+            return 1 - _MIN_NEW_ROWS / self.n_rows
+        if self.n_rows.max() == 1:
+            return np.zeros(len(self.values))
+        is_discrete = smooth.lattice or self.is_mostly_tied
+        by_smooth = np.exp(smooth.log_convolved_density(self.values, widths)) * widths
+        discounts = _DISCOUNTS if is_discrete else _DISCOUNTS[:1]
+        fits = [self._fit_share(discount, by_smooth) for discount in discounts]
+        return min(fits, key=lambda fit: fit[0])[1]
+
+    def _fit_share(self, discount: float, by_smooth: Array) -> tuple[float, Array]:
+        """Return the least leave-one-out loss at this discount, and its masses."""
+        total, row_weights = self.counts.sum(), self.counts / self.n_rows
+        frequencies = row_weights * (self.n_rows - discount) / total
+        of_others = row_weights * np.maximum(self.n_rows - 1 - discount, 0)
+        of_others /= total - row_weights
+
+        def loss(log_odds: float) -> float:
+            share = expit(log_odds)
+            mixed = share * of_others + (1 - share * frequencies.sum()) * by_smooth
+            return -self.counts @ np.log(mixed.clip(np.finfo(float).tiny)) / total
+
+        limit = -logit(_MIN_NEW_ROWS / self.n_rows.sum())
+        best = minimize_scalar(loss, bounds=(-limit, limit), options={"xatol": 0.02})
+        return best.fun, expit(best.x) * frequencies
+
+    @property
+    def is_mostly_tied(self) -> bool:
+        """Whether most of the distinct values are repeated."""
+        return bool(np.median(self.n_rows) >= 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,22 +143,22 @@ class Margin(UnivariateDistribution):
         """Mix the distribution that was fitted to the values ``x`` with their own."""
         for spike in smooth.spikes:
             x = np.where(np.abs(x - spike.location) <= spike.width, spike.location, x)
-        table = Frequencies.of(x, weights, smooth.step)
-        values, rounding = table.values, smooth.lattice
-        bounds = _find_range(smooth, values, table.counts)
-        if _is_step_too_fine(smooth, table):
+        frequencies = Frequencies.of(x, weights, smooth.step)
+        values, rounding = frequencies.values, smooth.lattice
+        bounds = _find_range(smooth, values, frequencies.counts)
+        if _is_step_too_fine(smooth, frequencies):
             smooth = replace(smooth, lattice=None, bin_width=0.0)
-        widths = _cell_widths(smooth, table)
+        widths = _cell_widths(smooth, frequencies)
         if not smooth.lattice:
             smooth = smooth.without_spikes
-        if is_mostly_tied(table.n_rows) and len(values) > 1:
+        if frequencies.is_mostly_tied and len(values) > 1:
             smooth = smooth.with_background(*values[[0, -1]])
-        masses = table.masses(smooth, widths)
+        masses = frequencies.masses(smooth, widths)
         has_mass = masses > 0
         cells = values[has_mass], masses[has_mass], widths[has_mass]
         return cls(smooth, *cells, bounds, rounding)
 
-    def misses(self, column: Column) -> bool:
+    def fits_badly(self, column: Column) -> bool:
         """Tell whether the CDF is far from the empirical one at any percentile.
 
         Far is over 0.01, and over ``0.5 / sqrt(n)``, which is the empirical CDF's
@@ -98,7 +169,7 @@ class Margin(UnivariateDistribution):
         errors = expit(self.intervals(column.values[at])[1]) - totals[at] / totals[-1]
         return bool(np.abs(errors).max() > max(0.01, 0.5 / np.sqrt(totals[-1])))
 
-    def rest(self, column: Column) -> Column:
+    def remainder(self, column: Column) -> Column:
         """Return the column without the rows that the frequencies account for.
 
         A smooth distribution that was fitted to all the rows counts those twice. That
@@ -141,7 +212,7 @@ class Margin(UnivariateDistribution):
         result[is_cell] = self.smooth.log_convolved_density(*cells)
         low, high = self._limits
         is_inside = (low <= centers) & (centers <= high)
-        factors = _UNTRUNCATED + is_inside * np.exp(self._log_factor)
+        factors = BEYOND_BOUNDS + is_inside * np.exp(self._log_factor)
         result += np.log(factors * self._smooth_mass)
         seen = masses > 0
         result[seen] = np.logaddexp(result[seen], np.log(masses[seen] / widths[seen]))
@@ -203,7 +274,7 @@ class Margin(UnivariateDistribution):
             of_values = np.log(self._masses_around[:, index])
             truncated = np.log([inside > low, inside < high], dtype=float)
         truncated += np.array([log_mass(low, inside), log_mass(inside, high)])
-        whole = np.log(_UNTRUNCATED) + log_expit([logits, -logits])
+        whole = np.log(BEYOND_BOUNDS) + log_expit([logits, -logits])
         of_smooth = np.logaddexp(truncated + self._log_factor, whole)
         below, above = np.logaddexp(of_values, of_smooth + np.log(self._smooth_mass))
         return below - above
@@ -234,7 +305,7 @@ class Margin(UnivariateDistribution):
     @cached_property
     def _log_factor(self) -> float:
         """The log of the factor by which truncation raises the smooth density."""
-        return np.log1p(-_UNTRUNCATED) - log_mass(*self._limit_logits)
+        return np.log1p(-BEYOND_BOUNDS) - log_mass(*self._limit_logits)
 
     @cached_property
     def _smooth_mass(self) -> float:
@@ -284,9 +355,8 @@ class CopulaMarginals(MonotoneCDFDensity):
         """Fit the result of ``merge_rows``.
 
         Where values repeat often, their frequencies show the modes, and a rough fit of
-        one network is usually enough for the rest. A margin that misses its column is
-        fitted again with networks twice as deep, to the rows that its frequencies
-        leave.
+        one network is usually enough for the rest. A margin that fits badly is fitted
+        again with networks twice as deep, to the rows that its frequencies leave.
         """
         columns = dict(enumerate(describe_columns(rows, weights)))
         settings = self._check_parameters()
@@ -298,11 +368,11 @@ class CopulaMarginals(MonotoneCDFDensity):
             Margin.fit(fits[j].distribution, *observed_values(x, weights))
             for j, x in enumerate(rows.T)
         ]
-        missed = [j for j in columns if margins[j].misses(columns[j])]
-        rests = {j: margins[j].rest(columns[j]) for j in missed}
+        refitted = [j for j in columns if margins[j].fits_badly(columns[j])]
+        remainders = {j: margins[j].remainder(columns[j]) for j in refitted}
         deeper = settings._replace(filters=2 * tuple(settings.filters))
-        fits |= self._fit_networks(rests, deeper)
-        for j in missed:
+        fits |= self._fit_networks(remainders, deeper)
+        for j in refitted:
             margins[j] = margins[j].with_smooth(fits[j].distribution)
         self._store([fits[j] for j in columns], Header(None))
         self._columns = self._margins = margins  # type: ignore[assignment]
@@ -314,8 +384,8 @@ class CopulaMarginals(MonotoneCDFDensity):
         """Return the rows' intervals. A constant column counts as missing."""
         ends = np.full((2, *rows.T.shape), np.nan)
         for j, (margin, x) in enumerate(zip(self._margins, rows.T, strict=True)):
-            if margin.bounds[0] < margin.bounds[1]:
-                is_observed = ~np.isnan(x)
+            is_observed = ~np.isnan(x)
+            if margin.bounds[0] < margin.bounds[1] and is_observed.any():
                 values, inverse = np.unique(x[is_observed], return_inverse=True)
                 intervals = margin.intervals(values.astype(np.float64))
                 ends[:, j, is_observed] = np.array(intervals)[:, inverse]
@@ -377,30 +447,31 @@ def _ends_abruptly(values: Array, counts: Array) -> Array:
     return abs(values[[0, -1]] - first) < _MAX_RATIO_OF_SPANS * abs(first - second)
 
 
-def _is_step_too_fine(smooth: ColumnDistribution, table: Frequencies) -> bool:
+def _is_step_too_fine(smooth: ColumnDistribution, frequencies: Frequencies) -> bool:
     """Tell whether many values repeat, though most are several steps from any other.
 
     That happens if they are rounded to significant digits, or if a few have more places
     than the rest. The lattice then says nothing of how precise a typical value is.
     """
-    if not smooth.lattice or len(table.values) <= _MAX_CODES:
+    if not smooth.lattice or len(frequencies.values) <= _MAX_CODES:
         return False
-    is_isolated = table.distances > _MAX_STEPS_TO_NEIGHBOUR * smooth.step
-    is_typical = np.average(is_isolated, weights=table.counts) > 0.5
-    return bool(is_typical) and is_mostly_tied(table.n_rows)
+    is_isolated = frequencies.distances > _MAX_STEPS_TO_NEIGHBOUR * smooth.step
+    is_typical = np.average(is_isolated, weights=frequencies.counts) > 0.5
+    return bool(is_typical) and frequencies.is_mostly_tied
 
 
-def _cell_widths(smooth: ColumnDistribution, table: Frequencies) -> Array:
+def _cell_widths(smooth: ColumnDistribution, frequencies: Frequencies) -> Array:
     """Return the width of the cell that each of a column's values would have.
 
     An atom's cell is ``sqrt(2 pi)`` times its spike's deviation, and so is as tall.
     """
-    values, widths, factor = table.values, table.distances, np.sqrt(2 * np.pi)
+    values, widths = frequencies.values, frequencies.distances
+    factor = np.sqrt(2 * np.pi)
     if smooth.lattice:
         return np.full(len(values), smooth.step)
     if len(values) == 1:
         return factor * RELATIVE_WIDTH * np.abs(values + (values == 0))
-    for spike in () if is_mostly_tied(table.n_rows) else smooth.spikes:
+    for spike in () if frequencies.is_mostly_tied else smooth.spikes:
         is_atom = values == spike.location
         widths[is_atom] = np.minimum(widths[is_atom], factor * spike.width)
     return widths

@@ -78,6 +78,7 @@ def _chain_rule_of_block(
         gains[j, j:] = column / np.sqrt(column[0])
         effects = gains[: j + 1, j].take(k, axis=1) if is_shared else gains[: j + 1, j]
         mean = locations[j, k] + np.einsum("in,in->n", effects[:j], innovations[:j])
+        # The earlier columns tell of the multiplier, which widens this one's Student.
         factor = (df + r2) / (df + n_earlier)
         scale = effects[j] * np.sqrt(factor)
         start, width = (lower[j] - mean) / scale, (upper[j] - lower[j]) / scale
@@ -89,6 +90,7 @@ def _chain_rule_of_block(
         r2 += factor * (shift**2 + variance)
         n_earlier += is_observed[j]
         innovations[j] = np.sqrt(factor) * shift
+        # Knowing only an interval leaves this share of the innovation's variance.
         left = np.minimum(variance * factor * (df + n_earlier) / (df + r2), 1)
         share = (1 - left) * is_observed[j]
         if is_shared and share.min() < 1 - _POINT:
@@ -122,6 +124,7 @@ def truncated_student(
 
     curvature = (dof + 1) / (dof + middle**2)
     is_wide = width**2 * curvature * np.maximum(curvature * middle**2, 1) > _NARROW**2
+    # A table of tails serves one number of degrees of freedom, so each has its turn.
     for i in np.flatnonzero(np.bincount((n_given + 1) * is_wide)[1:]):
         wide = np.flatnonzero(is_wide & (n_given == i))
         result[:, wide] = _closed_forms(middle[wide], width[wide], all_df[i])

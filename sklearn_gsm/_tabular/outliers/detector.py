@@ -167,7 +167,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
             The scores. They aren't log-densities. Their unit is about the interquartile
             range of normal rows' scores, most of which are above -1.
         """
-        return -self._scores(self._read_rows(X, rare=_FALSE_ALARM_RATE))
+        return -self._scores(self._read_rows(X, significance=_FALSE_ALARM_RATE))
 
     @per_row
     def decision_function(self, X: ArrayLike) -> Array:
@@ -241,7 +241,7 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
             Shares that sum to 1 in each row that has any value. A missing value gets 0,
             and so does one that makes the others less surprising.
         """
-        rows = self._read_rows(X, rare=_FALSE_ALARM_RATE)
+        rows = self._read_rows(X, significance=_FALSE_ALARM_RATE)
 
         def of_block(block: Array) -> Array:
             return self._scorer.shares(self._scaling(block))

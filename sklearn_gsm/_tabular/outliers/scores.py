@@ -1,10 +1,10 @@
 """How unusual a row is, under Student mixtures of several sizes and folds.
 
 A component of weight ``w`` and scatter ``Q`` gives a row of ``d`` columns the joint
-density ``w |Q|^(-1/2) (DF + r2)^(-(DF + d) / 2)``, up to a constant. That is a falling
+density ``w |Q|^(-1/2) (df + r2)^(-(df + d) / 2)``, up to a constant. That is a falling
 power of the row's *distance* from the component, ::
 
-    factor * (DF + r2),  with  factor = (w |Q|^(-1/2))^(-2 / (DF + d)).
+    factor * (df + r2),  with  factor = (w |Q|^(-1/2))^(-2 / (df + d)).
 
 A mixture's score is the logarithm of the least distance. It ranks rows as the density
 of their likeliest component does, and needs no exponential for each component.
@@ -24,13 +24,14 @@ from ..._stats.robust import distinct_values, weighted_quantiles
 from ..._utils.parallel import fill_blocks, map_tasks
 from ..._utils.types import Array
 from ..em import Fit, Method, Moments, joint_m_step, run_em
+from ..ensemble import N_FOLDS
 from ..mixture import StudentMixture, fill_with_means
 from ..table import ENOUGH_ROWS, Table
 from .null import NullDistribution
 
 # The degrees of freedom for scoring. With so few, a score is nearly the logarithm of
 # ``r2`` throughout its tail, as ``null`` assumes, even if there is only one column.
-DF = 1.0
+_SCORING_DF = 1.0
 # The numbers of components, beside a single one whose columns are independent.
 _SIZES = (1, 2, 6, 24)
 # The time to score a component grows with the square of the number of columns. So a
@@ -101,7 +102,7 @@ class Scorer:
         traces = np.vecdot(components.precisions, squares)
         dimensions = (traces / counts[:, None]).clip(0, 1)
         log_heights = np.log(mixture.weights) + components.log_jacobians
-        factors = np.exp(-2 / (DF + squares.shape[1]) * log_heights)[:, None]
+        factors = np.exp(-2 / (_SCORING_DF + squares.shape[1]) * log_heights)[:, None]
         roots = components.inverse_roots * np.sqrt(factors[:, None])
         scaled = replace(mixture, components=Conditioner(components.locations, roots))
         return cls(scaled, edges, factors, dimensions, np.zeros(len(fits)), 1)
@@ -127,12 +128,15 @@ class Scorer:
         worst, nearest = self(X).argmax(axis=1), np.empty(len(X), int)
         for rows, distances in self._distances(X):
             nearest[rows] = np.where(owners == worst[rows], distances, np.inf).argmin(0)
-        out, components = np.zeros(X.shape), self.mixture.components
+        out, components = np.empty(X.shape), self.mixture.components
         for k in np.unique(nearest):
-            [rows], root = np.nonzero(nearest == k), components.inverse_roots[[k]]
-            for part in Conditioner(components.locations[[k]], root)(X[rows]):
-                [parts] = part.deviations * (root.mT @ part.standardized)
-                out[rows[part.group.rows]] = parts.T.clip(0)
+            [rows], root = np.nonzero(nearest == k), components.inverse_roots[k]
+            deviations = X[rows] - components.locations[k]
+            if np.isnan(deviations).any():
+                centered = Conditioner(np.zeros((1, len(root))), root[None])
+                component = StudentMixture(np.ones(1), centered)
+                deviations = fill_with_means([component], deviations)
+            out[rows] = np.maximum(deviations * (deviations @ root.T @ root), 0)
         out[np.isnan(X)] = 0
         return out / np.maximum(out.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
@@ -142,10 +146,10 @@ class Scorer:
         Missing values are expected to lengthen a distance in proportion to their
         dimensions. That keeps rows with different missing columns comparable.
         """
-        whole = DF + self.dimensions.sum(axis=1, keepdims=True)
+        whole = _SCORING_DF + self.dimensions.sum(axis=1, keepdims=True)
         is_missing = np.isnan(X)
         for rows, distances, _ in self.mixture.radii(X):
-            distances += DF * self.factors
+            distances += _SCORING_DF * self.factors
             if is_missing[rows[0]].any():  # Complete rows come apart from the others.
                 distances *= whole / (whole - self.dimensions @ is_missing[rows].T)
             yield rows, distances
@@ -167,6 +171,7 @@ def fit_scorer(
     baselines, spreads = _quartiles_and_spreads(scores, weights)
     spread, excesses = spreads[:, _SINGLE].mean(), scores - baselines
     # A large mixture scores its own rows far too well, which its baseline makes up for.
+    # It moves by the quartile of the held-out scores, relative to that of all of them.
     baselines += _quartiles_and_spreads(excesses[np.arange(n), folds], weights)[0]
     baselines -= _quartiles_and_spreads(excesses.mean(axis=1), weights)[0]
     baselines[:, : _SINGLE + 1] += _ALLOWANCE_OF_SINGLE * spread
@@ -185,7 +190,7 @@ def _fit_folds(
 ) -> tuple[Array, list[list[Fit]]]:
     """Return the fold of each of the shuffled rows, and the mixtures without each."""
     n, d = table.X.shape
-    n_folds = 2 if d > _MANY_COLUMNS and n > _MANY_ROWS_PER_COLUMN * d else 4
+    n_folds = 2 if d > _MANY_COLUMNS and n > _MANY_ROWS_PER_COLUMN * d else N_FOLDS
     folds, normal = np.arange(n) % n_folds, np.flatnonzero(~_gross_outliers(table))
     folds[normal] = np.arange(len(normal)) % n_folds
     by_rows = len(normal) * (1 - 1 / n_folds) / max(_MIN_ROWS, _MIN_ROWS_PER_COLUMN * d)
