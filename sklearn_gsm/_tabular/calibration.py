@@ -14,6 +14,8 @@ rows. So five numbers adjust the average, and maximize the held-out likelihood:
 None of them changes the mean. Where the data have several modes, the first two stay 1.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import digamma
@@ -43,16 +45,56 @@ def forecast(members: list[StudentMixture], X: Array, size: int) -> Array:
     The members have at most ``size`` components. The result stacks the weights, the
     locations and the log-scales, in the shape (3, n_members, n_terms, n_rows).
     """
-    n_terms, groups = min(size, MAX_TERMS), incomplete_groups(X, members)
+    n_terms = min(size, MAX_TERMS)
     out = np.empty((3, len(members), n_terms, len(X)))
-    for member, terms in zip(members, out.swapaxes(0, 1), strict=True):
-        for part, posterior in member.condition(X, groups):
-            locations, scales = part.location_and_scale(X.shape[1] - 1)
-            variances = scales**2 / member.em_weights(part.r2, part.group.rank)
-            components = np.array([posterior, locations, variances])
-            terms[:, :, part.group.rows] = _reduce(components, n_terms)
+    for i, rows, components in _regressions(members, X):
+        out[:, i][..., rows] = _reduce(np.array(components), n_terms)
     out[2] = np.log(out[2]) / 2
     return out
+
+
+def forecast_mean(members: list[StudentMixture], X: Array) -> Array:
+    """Return the mean of the members' forecasts, which no calibration changes."""
+    total = np.zeros(len(X))
+    for _, rows, (weights, locations, _variances) in _regressions(members, X):
+        total[rows] += np.einsum("kn,kn->n", weights, locations)
+    return total / len(members)
+
+
+def _regressions(
+    members: list[StudentMixture], X: Array
+) -> Iterator[tuple[int, Array, tuple[Array, Array, Array]]]:
+    """Yield a member's index and some rows, with what its components predict for them.
+
+    That is their posterior weights, and the target's locations and squared scales.
+    """
+    is_incomplete = np.isnan(X[:, :-1]).any(axis=1)
+    complete, others = np.flatnonzero(~is_incomplete), np.flatnonzero(is_incomplete)
+    groups = incomplete_groups(holes := X[others], members)
+    for i, member in enumerate(members):
+        for rows in member.blocks(complete):
+            yield i, rows, _given_all_features(member, X[rows, :-1])
+        for part, posterior in member.condition(holes, groups):
+            locations, scales = part.location_and_scale(X.shape[1] - 1)
+            variances = scales**2 / member.em_weights(part.r2, part.group.rank)
+            yield i, others[part.group.rows], (posterior, locations, variances)
+
+
+def _given_all_features(member: StudentMixture, X: Array) -> tuple[Array, Array, Array]:
+    """Take a short cut for complete features, in half the time of a ``Completion``.
+
+    An inverse root is triangular. Its first rows standardize the features, and its last
+    gives the regression's residual, divided by its scale.
+    """
+    components, d = member.components, X.shape[1]
+    locations, inverse_roots = components.locations, components.inverse_roots
+    deviations = np.ascontiguousarray(X.T) - locations[:, :d, None]
+    Y, scales = inverse_roots[:, :, :d] @ deviations, 1 / inverse_roots[:, d, d:]
+    r2 = np.einsum("kin,kin->kn", Y[:, :d], Y[:, :d])
+    log_jacobians = components.log_jacobians[:, None] + np.log(scales)
+    _, posterior = normalize_log_joint(member.log_joint(r2, d, log_jacobians))
+    variances = scales**2 / member.em_weights(r2, d)
+    return posterior, locations[:, d:] - scales * Y[:, d], variances
 
 
 class Forecasts:

@@ -27,12 +27,11 @@ from .._utils.parallel import fill_blocks
 from .._utils.partitions import on_sample
 from .._utils.types import Array, RandomStateLike
 from .._utils.validation import missing_as_nan
-from .calibration import MAX_TERMS, Forecasts, forecast
+from .calibration import MAX_TERMS, Forecasts, forecast, forecast_mean
 from .copula.levels import normal_scores
 from .copula.margin import CopulaMarginals, Margin
 from .em import Method, regression_m_step, run_em
 from .ensemble import Ensembles
-from .mixture import fill_with_means
 from .predictive import (
     LinearLink,
     LinkedDistribution,
@@ -217,21 +216,12 @@ class GSMRegressor(RegressorMixin, BasePredictor):
             Its standard deviation, which includes the noise. It is returned only with
             ``return_std=True``.
         """
-        rows, link = self._standardize(X), self._link
-
-        def moments(block: Array) -> Array:
-            if isinstance(link, LinearLink) and not (
-                return_std or is_often_tied(link.column)
-            ):
-                # The calibration doesn't change the mean, so it needn't be applied.
-                means = fill_with_means(self._members, block)[:, -1:]
-                return link.unrounded(means).clip(*link.bounds)
-            found = LinkedDistribution(self._terms(block), link)
-            return np.c_[found.mean(), found.std() if return_std else block[:, :0]]
-
-        out = np.empty((len(rows), 1 + bool(return_std)))
-        fill_blocks(out, moments, rows, self.n_jobs, n_copies=_N_COPIES)
-        return (out[:, 0], out[:, 1]) if return_std else out[:, 0]
+        rows = self._standardize(X)
+        out, function = np.empty(len(rows)), self._mean
+        if return_std:
+            out, function = np.empty((len(rows), 2)), self._mean_and_std
+        fill_blocks(out, function, rows, self.n_jobs, _N_COPIES)
+        return (out[:, 0], out[:, 1]) if return_std else out
 
     def predict_distribution(self, X: ArrayLike) -> ConditionalDistribution:
         """Predict the target's distribution in each row.
@@ -258,6 +248,17 @@ class GSMRegressor(RegressorMixin, BasePredictor):
         """Validate the features, and return standardized rows with a missing target."""
         rows = self._read_rows(X)
         return self._coordinates(_with_missing_target(rows))
+
+    def _mean(self, X: Array) -> Array:
+        """A linear link needs only the latent mean, unless its rounding matters."""
+        link = self._link
+        if isinstance(link, LinearLink) and not is_often_tied(link.column):
+            return link.unrounded(forecast_mean(self._members, X)).clip(*link.bounds)
+        return LinkedDistribution(self._terms(X), link).mean()
+
+    def _mean_and_std(self, X: Array) -> Array:
+        distribution = LinkedDistribution(self._terms(X), self._link)
+        return np.c_[distribution.mean(), distribution.std()]
 
     def _terms(self, X: Array) -> Array:
         """Return the calibrated terms of standardized rows, as in ``empty_terms``."""
