@@ -33,7 +33,7 @@ from .._utils.validation import (
 )
 from .em import Method, joint_m_step
 from .ensemble import N_FOLDS, Ensembles
-from .mixture import conditional_moments, incomplete_groups
+from .mixture import conditional_moments, fill_with_means, incomplete_groups
 from .predictive import LinearLink
 from .predictor import BasePredictor
 from .schema import as_frame
@@ -299,10 +299,20 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
 
         The errors are Gaussian. A Student's would be enormous in a row that breaks an
         exact relation between other columns.
+
+        A component's scatter includes the error of rounding, and a draw with that error
+        can round to the wrong value. So a column that the others determine then takes
+        its mean given them.
         """
+        is_missing = np.isnan(X)
+        determined = [j for j, m in enumerate(self._matchings) if m.is_determined]
         for i, member in enumerate(self._members):
-            rows = chosen == i
-            X[rows] = member.draw(X[rows], rng)
+            is_chosen = chosen == i
+            X[is_chosen] = member.draw(X[is_chosen], rng)
+            for j in determined:
+                rows = np.flatnonzero(is_chosen & is_missing[:, j])
+                X[rows, j] = np.nan
+                X[rows] = fill_with_means([member], X[rows])
         return X
 
     def _match(
@@ -318,7 +328,7 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
 
     def _fill_with_medians(self, X: Array) -> Array:
         """Copy ``X``. The medians stay in the constant columns, which have no model."""
-        return np.where(np.isnan(X), self._medians.astype(X.dtype), X)
+        return np.where(np.isnan(X), self._medians, X).astype(X.dtype)
 
 
 def _merge_informative_rows(X: Array, weights: Array) -> tuple[Array, Array]:

@@ -321,9 +321,9 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     def sample(
         self,
         n_samples: int = 1,
+        random_state: RandomStateLike = None,
         *,
         given: Mapping[str | int, object] | None = None,
-        random_state: RandomStateLike = None,
     ) -> ArrayLike:
         """Draw synthetic rows, with each column's step, bounds and exact zeros.
 
@@ -331,11 +331,11 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         ----------
         n_samples : int, default=1
             The number of rows.
+        random_state : int or RandomState, default=None
+            The seed. If None, the estimator's own ``random_state`` is used.
         given : dict, default=None
             Values at which to hold some columns, by name or position. The other columns
             are drawn from their distribution given those.
-        random_state : int or RandomState, default=None
-            The seed. If None, the estimator's own ``random_state`` is used.
 
         Returns
         -------
