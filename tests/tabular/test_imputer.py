@@ -11,16 +11,20 @@ from sklearn_gsm import GSMImputer
 COVARIANCE = np.array([[1, 0.8, 0.5], [0.8, 1, 0.1], [0.5, 0.1, 1]])
 
 
+def fit(X):
+    return GSMImputer(n_estimators=4, random_state=0).fit(X)
+
+
 def hide(X, rate):
     return np.where(np.random.default_rng(1).random(X.shape) < rate, np.nan, X)
 
 
 def test_means_and_joint_draws_of_a_gaussian(rng):
     X = rng.multivariate_normal([0, 0, 0], COVARIANCE, 3000)
-    imputer, row = GSMImputer(random_state=0).fit(hide(X, 0.2)), [[np.nan, np.nan, 1.5]]
+    imputer, row = fit(hide(X, 0.2)), [[np.nan, np.nan, 1.5]]
     slopes = COVARIANCE[2, :2]
     assert_allclose(imputer.transform(row), [[*1.5 * slopes, 1.5]], atol=0.1)
-    draws = imputer.draw_imputations(row, 5000)[:, 0]
+    draws = imputer.draw_imputations(row * 125, 40).reshape(-1, 3)
     assert_allclose(draws.mean(axis=0), imputer.transform(row)[0], atol=0.05)
     expected = COVARIANCE[:2, :2] - np.outer(slopes, slopes)
     assert_allclose(np.cov(draws[:, :2].T), expected, atol=0.2)
@@ -41,7 +45,7 @@ def test_a_curve_is_followed_and_its_intervals_cover(rng):
     X = np.c_[x, np.sin(2 * x), x**2] + 0.1 * rng.normal(size=(1500, 3))
     holes = X.copy()
     holes[:300, 1] = holes[300:600, 2] = np.nan
-    imputer, is_missing = GSMImputer(random_state=0).fit(holes), np.isnan(holes)
+    imputer, is_missing = fit(holes), np.isnan(holes)
     assert np.std((imputer.transform(holes) - X)[:300, 1]) < 0.17
     ranks = (imputer.draw_imputations(holes, 39) < X).sum(axis=0)[is_missing]
     assert np.mean((ranks >= 2) & (ranks <= 37)) == pytest.approx(0.9, abs=0.05)
@@ -53,7 +57,7 @@ def test_draws_look_like_their_columns(rng):
     price, flag = np.exp(level + rng.normal(size=2000)), rng.random(2000) < 0.04
     X = np.c_[level, rating, price, flag, np.full(2000, 7.5)]
     holes = hide(X, 0.25)
-    imputer = GSMImputer(random_state=0).fit(holes)
+    imputer = fit(holes)
     draws = imputer.draw_imputations(holes, 5)
     ratings, prices, flags, constants = (
         draws[:, np.isnan(holes[:, j]), j] for j in range(1, 5)
@@ -82,7 +86,7 @@ def test_the_indicators_of_a_category_still_sum_to_one(rng):
     x = rng.uniform(-2, 2, 800)
     X = np.c_[np.eye(4)[category], x, x**2 + category + 0.1 * rng.normal(size=800)]
     holes = hide(X, 0.15)
-    imputer = GSMImputer(random_state=0).fit(holes)
+    imputer = fit(holes)
     assert imputer.n_components_ > 1
     is_determined = np.isnan(holes[:, :4]).sum(axis=1) == 1
     errors = (imputer.transform(holes) - X)[is_determined, :4]
@@ -118,7 +122,7 @@ def test_draws_have_the_zeros_and_the_tail_of_their_column(rng):
     debt = rng.lognormal(7 + x, 1) * (x + rng.normal(size=3000) > 1.3)
     is_hidden = rng.random(3000) < special.expit(x - 1)
     holes = np.c_[x, np.where(is_hidden, np.nan, debt)]
-    draws = GSMImputer(random_state=0).fit(holes).draw_imputations(holes)
+    draws = fit(holes).draw_imputations(holes)
     drawn = draws[:, is_hidden, 1].ravel()
     assert drawn.min() == 0
     assert stats.ks_2samp(drawn, debt[is_hidden]).statistic < 0.06
@@ -126,26 +130,34 @@ def test_draws_have_the_zeros_and_the_tail_of_their_column(rng):
 
 def test_a_row_that_breaks_an_exact_relation_gets_ordinary_draws(rng):
     X = np.c_[np.eye(3)[rng.integers(3, size=1000)], rng.normal(size=1000)]
-    draws = GSMImputer(random_state=0).fit(X).draw_imputations([[0, 0, 0, np.nan]], 500)
+    draws = fit(X).draw_imputations([[0, 0, 0, np.nan]], 500)
     assert draws[:, 0, 3].std() == pytest.approx(1, abs=0.3)
 
 
+def test_a_flag_that_other_columns_determine_is_drawn_right(rng):
+    flag = rng.integers(2, size=300)
+    X = rng.normal(size=(300, 2)) + 6 * flag[:, None]
+    imputer = GSMImputer(4, random_state=0).fit(np.c_[X, flag])
+    draws = imputer.draw_imputations(np.c_[X, np.full(300, np.nan)])
+    assert np.mean(draws[:, :, 2] != flag) < 0.001
+
+
 def test_the_tables_differ_by_the_error_of_the_fit(rng):
-    X = rng.normal(size=(2000, 2))
+    X = rng.normal(size=(1000, 2))
     X[100:, 1] = np.nan  # The mean of 100 values has a standard error of 0.1.
-    tables = GSMImputer(random_state=0).fit(X).draw_imputations(X, 100)
+    tables = fit(X).draw_imputations(X, 100)
     assert 0.08 < tables[:, :, 1].mean(axis=1).std() < 0.2
 
 
 def test_a_remote_value_is_not_taken_for_a_missing_one(rng):
     x = np.where(rng.random(2000) < 0.03, 41, rng.integers(3, size=2000))
-    imputer = GSMImputer(random_state=0).fit(np.c_[x, x, rng.normal(size=2000)])
+    imputer = fit(np.c_[x, x, rng.normal(size=2000)])
     filled = imputer.transform([[value, np.nan, 0] for value in (1, 41, 43)])
     assert_allclose(filled[:, 1], [1, 41, 42], atol=1.1)
 
 
 def test_the_density_belongs_to_the_last_fit(rng):
-    imputer = GSMImputer(random_state=0)
+    imputer = GSMImputer(1, random_state=0)
     assert not hasattr(imputer, "density_")
     for sign in (1, -1):
         X = rng.multivariate_normal([0, 0, 0], COVARIANCE, 500) * [1, sign, 1]

@@ -23,7 +23,8 @@ TARGETS = {
 @pytest.fixture(scope="module", params=TARGETS)
 def table(request):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(2000, 2))
+    # The mean of a lognormal column needs more rows.
+    X = rng.normal(size=(2000 if request.param == "amounts" else 800, 2))
     return X, TARGETS[request.param](X[:, 0], rng).astype(float)
 
 

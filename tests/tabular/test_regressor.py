@@ -12,7 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gsm import GSMRegressor
-from sklearn_gsm._tabular.calibration import Forecasts, _reduce
+from sklearn_gsm._gsm.conditioning.completion import Conditioner
+from sklearn_gsm._tabular.calibration import Forecasts, _reduce, forecast
+from sklearn_gsm._tabular.mixture import DF, StudentMixture
 from sklearn_gsm.metrics import log_likelihood_scorer
 
 
@@ -38,7 +40,7 @@ TRUTHS = {
 def test_the_distribution_is_close_to_the_truth(rng, name):
     X, new = rng.uniform(-2, 2, (2, 2000, 3))
     y, expected = TRUTHS[name](X).rvs(random_state=1), TRUTHS[name](new)
-    found = GSMRegressor(random_state=0).fit(X, y).predict_distribution(new)
+    found = fit(X, y, 8 if name == "linear" else 4).predict_distribution(new)
     outcomes = expected.rvs(random_state=2)
     divergence = np.mean(expected.logpdf(outcomes) - found.logpdf(outcomes))
     assert divergence < (0.01 if name == "linear" else 0.12)
@@ -66,7 +68,7 @@ def test_missing_features_widen_the_intervals_as_they_should(rng, rate_in_traini
         A[:, 0] ** 2 + A[:, 1] + 0.2 * rng.normal(size=1500) for A in (X, new)
     )
     holes = np.where(rng.random(X.shape) < rate_in_training, np.nan, X)
-    model = fit(holes, y, n_estimators=12)
+    model = fit(holes, y, n_estimators=8 if rate_in_training else 4)
     for column, std in [([], 0.2), ([1], 1.02), ([0], 1.43)]:
         rows = new.copy()
         rows[:, column] = np.nan
@@ -147,6 +149,24 @@ def test_more_features_than_rows(rng):
 def test_a_missing_target_is_refused(rng, missing):
     with pytest.raises(ValueError, match="y contains NaN"):
         fit(rng.normal(size=(3, 2)), pd.Series([1, 2, missing], dtype=object))
+
+
+@pytest.mark.parametrize("observed", [[0, 1], [1]], ids=["complete", "incomplete"])
+def test_a_forecast_is_the_ratio_of_two_student_mixtures(rng, observed):
+    weights, locations = np.array([0.3, 0.7]), rng.normal(size=(2, 3))
+    roots = np.tril(1 + rng.random((2, 3, 3)))
+    mixture = StudentMixture(weights, Conditioner(locations, np.linalg.inv(roots)))
+    X, rows = rng.normal(size=(20, 3)), np.full((20, 3), np.nan)
+    rows[:, observed] = X[:, observed]
+
+    def density(j):
+        pairs = zip(locations[:, j], (roots @ roots.mT)[:, j][:, :, j], strict=True)
+        return weights @ [stats.multivariate_t(*p, DF).pdf(X[:, j]) for p in pairs]
+
+    shares, centers, log_scales = forecast([mixture], rows, 2)[:, 0]
+    terms = stats.t.pdf(X[:, 2], DF + len(observed), centers, np.exp(log_scales))
+    expected = density([*observed, 2]) / density(observed)
+    assert_allclose((shares * terms).sum(axis=0), expected)
 
 
 def test_merged_terms_keep_the_mean_and_the_variance(rng):

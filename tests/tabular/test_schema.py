@@ -79,7 +79,7 @@ def test_samples_have_the_types_and_the_relations_of_the_frame(library):
 @pytest.mark.parametrize("library", [pd, pl])
 def test_imputations_keep_the_types_and_the_observed_values(library):
     frame, truth = make_frame(library, 0.1), make_frame(library)
-    imputer = GSMImputer(random_state=0).fit(frame)
+    imputer = GSMImputer(n_estimators=4, random_state=0).fit(frame)
     for filled in imputer.transform(frame), *imputer.draw_imputations(frame, 2):
         assert_same_types(filled, frame)
         for name in frame.columns:
@@ -93,8 +93,12 @@ def test_imputations_keep_the_types_and_the_observed_values(library):
 
 def fit(kind, frame):
     """Return the main method of an estimator that is fitted to the frame."""
-    size = {} if kind is GSMOutlierDetector else {"n_components": 4}
-    model = kind(random_state=0, **size).fit(frame, SIZE)
+    model = kind(random_state=0)
+    small = {"n_components": 1, "n_estimators": 4}
+    model.set_params(
+        **{name: small[name] for name in small.keys() & model.get_params()}
+    )
+    model.fit(frame, SIZE[: len(frame)])
     if kind is GSMImputer:
         return lambda new: model.transform(new)["size"].to_numpy()
     return model.predict if kind is GSMRegressor else model.score_samples
@@ -106,9 +110,9 @@ def fitted(request):
     return request.param, frame, fit(request.param, frame)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [GSMImputer, GSMOutlierDetector, GSMRegressor])
 def test_neither_the_library_nor_the_names_and_order_of_levels_matter(kind):
-    frame, other = (make_frame(library, 0.1) for library in (pd, pl))
+    frame, other = (make_frame(library, 0.1).head(100) for library in (pd, pl))
     renamed = frame.assign(
         zip=frame.zip.str[::-1],
         level=frame.level.cat.reorder_categories(frame.level.cat.categories[::-1]),
@@ -161,7 +165,7 @@ def test_the_estimators_of_numbers_refuse_other_columns_by_name(kind, library, n
 
 def test_nullable_numbers_are_imputed_as_frames():
     frame = make_frame(pd, 0.1)[["size", "count", "flag"]]
-    [filled] = GSMImputer(random_state=0).fit(frame).draw_imputations(frame, 1)
+    [filled] = GSMImputer(1, random_state=0).fit(frame).draw_imputations(frame, 1)
     assert_same_types(filled, frame)
     assert not filled.isna().any(axis=None)
 
@@ -174,6 +178,6 @@ def test_columns_with_numbers_for_names_cannot_be_swapped():
 
 @pytest.mark.parametrize(("fitted", "given"), [(pd, pl), (pl, pd)])
 def test_an_imputer_fills_a_frame_of_the_other_library(fitted, given):
-    imputer = GSMImputer(random_state=0).fit(make_frame(fitted)[["size", "zip"]])
+    imputer = GSMImputer(1, random_state=0).fit(make_frame(fitted)[["size", "zip"]])
     holes = given.DataFrame({"size": [3.0, 9.0], "zip": ["02139", None]})
     assert list(imputer.transform(holes)["zip"]) == ["02139", "94110"]

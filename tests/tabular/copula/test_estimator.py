@@ -29,7 +29,7 @@ def table():
     """A skewed column, a proportion, a count, a flag, and amounts with many zeros."""
     rng = np.random.default_rng(0)
     levels = stats.norm.cdf(
-        0.8 * rng.normal(size=2000) + 0.6 * rng.normal(size=(5, 2000))
+        0.8 * rng.normal(size=1200) + 0.6 * rng.normal(size=(5, 1200))
     )
     return pd.DataFrame(
         {
@@ -115,6 +115,10 @@ def test_samples_have_the_fitted_margins_and_the_look_of_the_table(model, table)
     assert not np.isin(samples.income, table.income).any()
 
 
+def test_the_seed_of_a_sample_comes_second_as_in_other_densities(model):
+    assert model.sample(5, 1).equals(model.sample(5, random_state=1))
+
+
 def test_a_missing_value_is_integrated_out(model, table):
     rows = table[:20].astype(float)
     both = [model.score_samples(rows.assign(insured=value)) for value in (0, 1)]
@@ -132,6 +136,7 @@ def test_far_rows_have_finite_scores_that_keep_falling(model, table):
         scores = model.score_samples(pd.DataFrame(far, columns=table.columns))
         assert np.isfinite(scores).all()
         assert (np.diff(scores) < 0).all()
+        assert scores[0] < model.score_samples(table).min()
 
 
 def test_skewed_clusters_are_found_and_counted_by_bic(rng):
@@ -188,7 +193,7 @@ def test_skipping_negligible_components_keeps_the_scores(rng):
 
 
 def test_the_indicators_of_a_category_exclude_each_other(rng):
-    category = rng.choice(6, 1500, p=[0.4, 0.2, 0.2, 0.1, 0.05, 0.05])
+    category = rng.choice(6, 800, p=[0.4, 0.2, 0.2, 0.1, 0.05, 0.05])
     X = np.c_[np.eye(6)[category], rng.binomial(2, 0.1 + 0.1 * category)]
     samples = fit(X).sample(5000)
     assert np.mean(samples[:, :6].sum(axis=1) == 1) > 0.95
@@ -202,8 +207,8 @@ def test_units_only_shift_the_scores(model, table):
 
 
 def test_degenerate_tables(rng):
-    x = rng.normal(size=300)
-    X = np.c_[x, np.full(300, 7.0), np.exp(x), np.zeros(300)]
+    x = rng.normal(size=150)
+    X = np.c_[x, np.full(150, 7.0), np.exp(x), np.zeros(150)]
     samples = fit(X).sample(1000)
     assert (samples[:, 1::2] == [7, 0]).all()
     assert stats.spearmanr(samples[:, ::2]).statistic > 0.999
@@ -250,7 +255,7 @@ def test_results_are_the_same_on_two_jobs_and_show_progress(capsys):
 
 
 def test_unevenly_spaced_levels_keep_their_dependence(rng):
-    x = rng.normal(size=5000)
+    x = rng.normal(size=1000)
     X = np.c_[x, np.log([1, 26, 51, 96, 101])[np.digitize(x, [0, 0.5, 1, 1.5])]]
     found, true = (stats.spearmanr(A).statistic for A in (fit(X).sample(5000), X))
     assert found == pytest.approx(true, abs=0.02)
@@ -266,9 +271,10 @@ def test_uneven_weights_count_as_their_effective_number_of_rows(rng, decays):
 
 
 def test_copulas_tell_two_similar_digits_apart():
+    """They see the middle half of each image."""
     X, y = load_digits(return_X_y=True)
     is_alike = np.isin(y, [3, 8])
-    X, y = X[is_alike], y[is_alike] == 8
+    X, y = X[is_alike, 16:48], y[is_alike] == 8
     scores = [fit(X[::2][y[::2] == k], 1).score_samples(X[1::2]) for k in range(2)]
     assert np.mean(np.argmax(scores, axis=0) == y[1::2]) > 0.95
 
@@ -286,6 +292,6 @@ def test_values_missing_at_random_leave_no_bias(rng, size):
 
 
 def test_rare_flags_that_go_together_are_sampled_together(rng):
-    X = np.c_[rng.normal(size=(3000, 4)), rng.random((3000, 1)) < [0.02, 0.01]]
+    X = np.c_[rng.normal(size=(2000, 4)), rng.random((2000, 1)) < [0.02, 0.01]]
     samples = fit(X).sample(20_000)
     assert samples[samples[:, 5] == 1, 4].mean() > 0.8

@@ -65,7 +65,9 @@ def test_the_cells_of_significant_digits_fill_the_line():
 
 def test_a_new_value_among_codes_costs_a_bounded_amount():
     model = CopulaMarginals().fit(np.repeat([0, 1, 50], [900, 90, 10])[:, None])
-    assert model.logpdf(np.arange(51)[:, None]).min() > -35
+    log_masses = model.logpdf(np.arange(51)[:, None]).ravel()
+    assert_allclose(np.exp(log_masses[[0, 1, 50]]), [0.9, 0.09, 0.01], atol=0.001)
+    assert log_masses.min() > -35
 
 
 def test_values_that_repeat_at_one_end_are_not_counted_twice(rng):

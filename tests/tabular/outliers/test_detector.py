@@ -181,6 +181,17 @@ def test_a_mixture_scores_a_row_by_its_likeliest_student(separation, rng):
     assert_allclose(found, (at_center - joint.max(axis=0)) / 2, atol=1e-6)
 
 
+@pytest.mark.parametrize("observed", [[0, 1, 2], [0, 2]], ids=str)
+def test_shares_are_the_shapley_values_of_the_observed_columns(observed, rng):
+    root, X = np.tril(1 + rng.random((3, 3))), np.full((20, 3), np.nan)
+    X[:, observed] = x = rng.normal(size=(20, len(observed)))
+    components = Conditioner(np.zeros((1, 3)), np.linalg.inv(root)[None])
+    moments = Moments(np.ones(1), np.zeros((1, 3)), (root @ root.T)[None])
+    scorer = Scorer.of([Fit(StudentMixture(np.ones(1), components), moments, None)])
+    parts = (x * (x @ np.linalg.inv(root[observed] @ root[observed].T))).clip(0)
+    assert_allclose(scorer.shares(X)[:, observed], parts / parts.sum(axis=1)[:, None])
+
+
 def test_a_common_row_leaves_the_others_calibrated():
     X, new = np.split(student(5000, d=4, df=6) + 6, [2000])
     X[:1600] = 0
