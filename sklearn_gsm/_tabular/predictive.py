@@ -220,7 +220,7 @@ class QuantileLink:
 
 
 def is_often_tied(column: Column) -> bool:
-    """Tell whether a few values have most of the rows, as in flags and ratings."""
+    """Tell whether two rows often have the same value, as in flags and ratings."""
     shares = column.counts / column.counts.sum()
     return bool(shares @ shares > _OFTEN_TIED)
 
