@@ -30,8 +30,8 @@ from ..predictive import (
     empty_terms,
 )
 from ..table import merge_rows
-from .density import CopulaDensity
 from .fit import CopulaFitter
+from .latent import CopulaDensity
 from .levels import MAX_LOGIT
 from .margin import CopulaMarginals
 
@@ -240,7 +240,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
             over their cells. With several wide cells in a row, their probability is an
             approximation, which still sums to 1 over all rows.
         """
-        rows = self._read_rows(X, rare=np.inf)
+        rows = self._read_rows(X, significance=np.inf)
         scores = self._fill(np.empty(len(rows)), self._log_copula, rows)
         return scores + self.marginals_._sum_columns(self.marginals_._log_density, rows)
 
@@ -321,9 +321,9 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
     def sample(
         self,
         n_samples: int = 1,
+        random_state: RandomStateLike = None,
         *,
         given: Mapping[str | int, object] | None = None,
-        random_state: RandomStateLike = None,
     ) -> ArrayLike:
         """Draw synthetic rows, with each column's step, bounds and exact zeros.
 
@@ -331,11 +331,11 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         ----------
         n_samples : int, default=1
             The number of rows.
+        random_state : int or RandomState, default=None
+            The seed. If None, the estimator's own ``random_state`` is used.
         given : dict, default=None
             Values at which to hold some columns, by name or position. The other columns
             are drawn from their distribution given those.
-        random_state : int or RandomState, default=None
-            The seed. If None, the estimator's own ``random_state`` is used.
 
         Returns
         -------
