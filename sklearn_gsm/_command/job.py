@@ -65,11 +65,14 @@ class Job(NamedTuple):
         report: _Report,
         folder: Path,
     ) -> Sequence[Frame]:
-        """Return the frames as floats. A picture without any data stays as it is."""
+        """Return the frames as floats. A picture without any data stays as it is.
+
+        A volume's slice is no picture of its own, and is filled in from the others.
+        """
         results: Spool[Frame] = Spool([], folder)
         indices, places = [], []  # Of a frame with data, only its place is kept here.
         for index, frame in enumerate(map(Frame.with_nan, frames)):
-            if np.isnan(frame.channels).all() and not whole.solver.psf.is_volume:
+            if _is_empty(frame) and not whole.solver.psf.is_volume:
                 results[index] = frame
             else:
                 indices.append(index)
@@ -85,7 +88,8 @@ class Job(NamedTuple):
                 restored = map_series(restore, [frames[i].with_nan() for i in wanted])
                 for index in wanted:
                     results[index] = restored.pop(0)
-            report.noises.append(_typical(of_image.noises))
+            if of_image.noises:
+                report.noises.append(_typical(of_image.noises))
         return results
 
     def _restore_section(
@@ -101,6 +105,8 @@ class Job(NamedTuple):
         whatever the options are.
         """
         frames = restorer.read(Contents.from_frames(frames), "It")
+        if all(map(_is_empty, frames)):
+            return frames
         given = restorer.noise
         noise = given or restorer.estimate_noise(frames, "It")
         if has_others:
@@ -127,6 +133,10 @@ def _typical(noises: list[str]) -> str:
     """Describe the noise of an image by that of its middle section."""
     middle = noises[len(noises) // 2]
     return middle if len(set(noises)) == 1 else f"{middle}, in the middle frames"
+
+
+def _is_empty(frame: Frame) -> bool:
+    return bool(np.isnan(frame.channels).all())
 
 
 def _count_missing(frames: Sequence[Frame]) -> int:

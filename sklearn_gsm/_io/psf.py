@@ -31,7 +31,8 @@ _AS_GRID = "Save the PSF with one row of pixels on each line, or as .npy or TIFF
 def read_psf(path: str | os.PathLike[str], is_volume: bool = False) -> Array:
     """Return a PSF as (height, width[, channels]) or (depth, height, width, channels).
 
-    The frames of a file are its slices, unless its header calls them channels.
+    The frames of a file are its slices, unless its header calls them channels. With
+    ``is_volume``, an image file must have several.
     """
     file = Path(path).expanduser()
     if file.suffix.lower() == ".npy":
@@ -41,8 +42,13 @@ def read_psf(path: str | os.PathLike[str], is_volume: bool = False) -> Array:
     if file.suffix.lower() not in _TABLE_SUFFIXES:
         frames = read_all_frames(str(file), str(file))
         values = np.moveaxis(np.array(gather_planes(frames)), 1, -1)
-        if is_volume or len(values) > 1:
+        if len(values) > 1:
             return values
+        if is_volume:
+            raise ValueError(
+                f"{file} has one slice, so volume=True can't use it. If its frames are "
+                "slices, its header must call them Z, and not channels."
+            )
         return values[0] if values.shape[3] > 1 else values[0, ..., 0]
     data = file.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -70,6 +70,7 @@ def _fits_frames(image: "ImageHDU", series: int) -> Iterator[Frame]:
     """Yield the planes of one image, with NaN at its ``BLANK`` pixels.
 
     By the cameras' convention, a cube of three planes on an unnamed axis is in colour.
+    Of the other axes, the innermost is z, and the rest count as time.
     """
     *others, height, width = image.shape
     check_pixels(height * width)
@@ -86,6 +87,8 @@ def _fits_frames(image: "ImageHDU", series: int) -> Iterator[Frame]:
         blank = value if any((plane == value).any() for plane in planes()) else None
     is_color = others[-1:] == [3] and header.get("CTYPE3", "") in ("", "RGB")
     n_channels = others[-1] if is_color or header.get("CTYPE3") == "STOKES" else 1
+    sides = [n for n in (others[:-1] if n_channels > 1 else others) if n > 1]
+    n_per_time = n_channels * prod(sides[-1:])
     # Programs leave the pattern in the header when they interpolate the colours.
     pattern = "" if is_color else str(header.get("BAYERPAT", ""))
     is_mosaic = set(pattern.upper()) <= set("RGBCMY") and len(pattern) > 3
@@ -93,4 +96,5 @@ def _fits_frames(image: "ImageHDU", series: int) -> Iterator[Frame]:
     for index, plane in enumerate(planes()):
         if blank is not None:
             plane = np.where(plane == blank, np.float32("nan"), plane)
-        yield Frame(plane, None, index % n_channels, series, period)
+        time = index // n_per_time
+        yield Frame(plane, None, index % n_channels, series, period, time=time)

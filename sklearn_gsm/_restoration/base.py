@@ -4,10 +4,10 @@ They check the parameters, and hand each sequence of frames to ``image.py``, or 
 volume to ``volume.py``.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import chain, islice, starmap
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import joblib
 import numpy as np
@@ -106,7 +106,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         """
         if is_lazy_array(X):
             return self._transform_lazily(X)
-        restored = self._map_restored(_as_array, check_images(X))
+        restored = self._map_sequences(_transform, check_images(X))
         is_stacked = isinstance(X, np.ndarray) and X.ndim > 2
         return np.array(restored) if is_stacked else restored
 
@@ -141,9 +141,9 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         Returns
         -------
         list of NoiseModel
-            One model for each image. With ``stack=True`` they are all the same.
+            One model for each image. The images of a stack or a volume share one.
         """
-        return self._map_estimates("estimate_noise", check_images(X))
+        return self._map_sequences(_estimate_noise, check_images(X))
 
     def estimate_sigma(self, X: Images) -> Array:
         """Estimate the standard deviation of each image's noise, as one number.
@@ -160,7 +160,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
             The estimates, in each image's units. Each is the root mean square over the
             image's pixels, channels and frames.
         """
-        return np.array(self._map_estimates("estimate_sigma", check_images(X)))
+        return np.array(self._map_sequences(_estimate_sigma, check_images(X)))
 
     def score(
         self,
@@ -187,7 +187,7 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         -------
         float
             The mean of ``10 log10(data_range**2 / mean squared error)`` over the
-            images, in dB. Higher is better.
+            images, in dB. Higher is better. The slices of a volume count as one image.
         """
         degraded, clean = check_images(X), check_images(y)
         if len(degraded) != len(clean):
@@ -195,10 +195,9 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         weights = check_weights(sample_weight, len(degraded))
         check_positive(data_range, "data_range")
         score = partial(_score, data_range or self.data_range)
-        truths = [(x, f"{image_name(x, i)} of y") for i, x in enumerate(clean)]
-        return float(
-            np.average(self._map_restored(score, degraded, truths), weights=weights)
-        )
+        names = [f"{image_name(image, i)} of y" for i, image in enumerate(clean)]
+        scores = self._map_sequences(score, degraded, clean, names)
+        return float(np.average(scores, weights=weights))
 
     def _transform_lazily(self, X: Lazy) -> Lazy:
         """Make a task of each chunk of images, or of each section of a sequence."""
@@ -208,59 +207,34 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
         if isinstance(restorer, VolumeRestorer):
             return restorer.restore_lazily(X)
         X, meta = with_whole_rows(X), np.empty((0,) * X.ndim, float_type(X.dtype))
-        if self.stack:
+        if self.stack:  # Each section becomes one chunk.
             sections = restorer.sections([Frame(meta)] * len(X))
             X = X.rechunk({0: tuple(len(indices) for indices, _ in sections)})
-        return X.map_blocks(_restore_block, shared(restorer), self.stack, meta=meta)
+        return X.map_blocks(_transform_chunk, shared(restorer), self.stack, meta=meta)
 
-    def _map_restored(
-        self,
-        function: Callable[..., T],
-        images: list[ImageLike],
-        arguments: Sequence[tuple[object, ...]] | None = None,
+    def _map_sequences(
+        self, function: Callable[..., list[T]], images: list[ImageLike], *others: list
     ) -> list[T]:
-        """Return ``function(restored_frames, name, *arguments[i])`` for each image."""
-        restorer = self._make_restorer(len(images))
-        arguments = arguments or [()] * len(images)
-        tasks = [
-            (restorer, function, *sequence, arguments[part])
-            for part, *sequence in self._sequences(restorer, images)
-        ]
-        return self._run(restorer, _restore, tasks)
+        """Call ``function(restorer, images, names, *others)`` on each sequence.
 
-    def _map_estimates(self, method: str, images: list[ImageLike]) -> list[Any]:
-        """Return the result of a restorer's method for each image's sequence."""
-        restorer = self._make_restorer(len(images))
-        sequences = self._sequences(restorer, images)
-        tasks = [(restorer, method, *sequence) for _, *sequence in sequences]
-        return self._run(restorer, _estimate, tasks)
-
-    def _run(
-        self,
-        restorer: ImageRestorer,
-        function: Callable[..., list[T]],
-        tasks: Sequence[tuple[object, ...]],
-    ) -> list[T]:
-        """Join the tasks' results. Volumes take turns, which bounds the memory."""
-        if isinstance(restorer, VolumeRestorer):
-            return list(chain.from_iterable(starmap(function, tasks)))
-        return list(chain.from_iterable(self._map(function, tasks, "image")))
-
-    def _sequences(
-        self, restorer: ImageRestorer, images: list[ImageLike]
-    ) -> list[tuple[slice, list[ImageLike], list[str]]]:
-        """Return each sequence's place in the list, its images and their names.
-
-        Images are the slices of one volume, unless they are files of several frames.
+        It gets its part of each list, and returns one result for each of its images.
+        All the images form one sequence if they are a stack, or the slices of a volume.
+        Otherwise each is its own.
         """
+        restorer = self._make_restorer(len(images))
         names = [image_name(image, i) for i, image in enumerate(images)]
-        is_one = self.stack
-        if isinstance(restorer, VolumeRestorer):
+        is_volume, is_one = isinstance(restorer, VolumeRestorer), self.stack
+        if is_volume:  # A file of several frames holds whole volumes.
             with open_image(images[0], names[0]) as contents:
                 is_one = contents.n_frames == 1
         length = len(images) if is_one else 1
-        parts = [slice(i, i + length) for i in range(0, len(images), length)]
-        return [(part, images[part], names[part]) for part in parts]
+        tasks = [
+            (restorer, *(x[i : i + length] for x in (images, names, *others)))
+            for i in range(0, len(images), length)
+        ]
+        if is_volume:  # Volumes take turns, which bounds the memory.
+            return list(chain.from_iterable(starmap(function, tasks)))
+        return list(chain.from_iterable(self._map(function, tasks, "image")))
 
     def _make_restorer(self, n_images: int) -> ImageRestorer:
         """Check every parameter, and return the restorer that they describe.
@@ -296,35 +270,78 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
 
 
 def _restore(
-    restorer: ImageRestorer,
-    function: Callable[..., T],
-    images: list[ImageLike],
-    names: list[str],
-    arguments: Sequence[tuple[object, ...]],
-) -> list[T]:
-    """Restore images as one sequence, and apply ``function`` to the frames of each."""
+    restorer: ImageRestorer, images: list[ImageLike], names: list[str]
+) -> list[list[Frame]]:
+    """Restore images as one sequence, and return the frames of each."""
     by_image = read_sequence(restorer, images, names)
     restore = partial(restorer.restore, name=names[0])
     restored = iter(map_series(restore, list(chain.from_iterable(by_image))))
+    return [list(islice(restored, len(frames))) for frames in by_image]
+
+
+def _transform(
+    restorer: ImageRestorer, images: list[ImageLike], names: list[str]
+) -> list[Array]:
+    """Return one array for each image, with an axis of frames if it has several."""
     return [
-        function(list(islice(restored, len(frames))), name, *more)
-        for frames, name, more in zip(by_image, names, arguments, strict=True)
+        frames[0].values if len(frames) == 1 else np.array([x.values for x in frames])
+        for frames in _restore(restorer, images, names)
     ]
 
 
-def _restore_block(
-    block: Array, restorer: ImageRestorer, is_section: bool, block_info: Lazy
+def _score(
+    peak: float | None,
+    restorer: ImageRestorer,
+    images: list[ImageLike],
+    names: list[str],
+    clean: list[ImageLike],
+    clean_names: list[str],
+) -> list[float]:
+    """Return each image's PSNR. Slices get their volume's, since many are empty."""
+    restored = _restore(restorer, images, names)
+    if isinstance(restorer, VolumeRestorer) and len(images) > 1:
+        slices = list(chain.from_iterable(restored))
+        return [psnr(slices, clean, names[0], clean_names[0], peak)] * len(images)
+    return list(map(partial(psnr, peak=peak), restored, clean, names, clean_names))
+
+
+def _estimate_noise(
+    restorer: ImageRestorer, images: list[ImageLike], names: list[str]
+) -> list[NoiseModel]:
+    frames = _first_series(restorer, images, names)
+    return [restorer.estimate_noise(frames, names[0])] * len(images)
+
+
+def _estimate_sigma(
+    restorer: ImageRestorer, images: list[ImageLike], names: list[str]
+) -> list[float]:
+    frames = _first_series(restorer, images, names)
+    return [restorer.estimate_sigma(frames, names[0])] * len(images)
+
+
+def _first_series(
+    restorer: ImageRestorer, images: list[ImageLike], names: list[str]
+) -> list[Frame]:
+    """Return a sequence's frames. Of a file's separate images, the first is taken."""
+    frames = list(chain.from_iterable(read_sequence(restorer, images, names)))
+    return split_mosaic([frames[i] for i in series_indices(frames)[0]])
+
+
+def _transform_chunk(
+    chunk: Array, restorer: ImageRestorer, is_section: bool, block_info: Lazy
 ) -> Array:
-    """Restore a chunk of a Dask array. Dask says where in the array it lies."""
-    times, length = range(*block_info[0]["array-location"][0]), 1
-    if is_section:
-        restorer, length = restorer.at(times, block_info[0]["shape"][0]), len(times)
-    images, names = list(block), list(map(image_name, block, times))
-    restored = np.empty(block.shape, float_type(block.dtype))
+    """Restore a chunk of a Dask array, as one section of a stack or image by image."""
+    place = block_info[0]  # Dask says where in the array the chunk lies.
+    times = range(*place["array-location"][0])
+    images, names = list(chunk), list(map(image_name, chunk, times))
+    restored = np.empty(chunk.shape, float_type(chunk.dtype))
     with one_blas_thread():
-        for part in (slice(i, i + length) for i in range(0, len(block), length)):
-            sequence = images[part], names[part], [()] * length
-            restored[part] = _restore(restorer, _as_array, *sequence)
+        if is_section:
+            of_section = restorer.at(times, place["shape"][0])
+            restored[:] = _transform(of_section, images, names)
+        else:
+            for i, name in enumerate(names):
+                [restored[i]] = _transform(restorer, [images[i]], [name])
     return restored
 
 
@@ -333,28 +350,3 @@ def _stand_in(X: Lazy) -> Images:
     if not is_lazy_array(X):
         return X
     return np.broadcast_to(0, np.nan_to_num(X.shape, nan=1).astype(int))
-
-
-def _estimate(
-    restorer: ImageRestorer, method: str, images: list[ImageLike], names: list[str]
-) -> list[Any]:
-    """Apply an estimate to the first of a file's images, as that is restored."""
-    frames = list(chain.from_iterable(read_sequence(restorer, images, names)))
-    first = split_mosaic([frames[i] for i in series_indices(frames)[0]])
-    return [getattr(restorer, method)(first, names[0])] * len(images)
-
-
-def _as_array(frames: list[Frame], name: str) -> Array:
-    return (
-        frames[0].values if len(frames) == 1 else np.array([f.values for f in frames])
-    )
-
-
-def _score(
-    peak: float | None,
-    frames: list[Frame],
-    name: str,
-    clean: ImageLike,
-    clean_name: str,
-) -> float:
-    return psnr(frames, clean, peak, (name, clean_name))

@@ -14,8 +14,9 @@ _INTEGER_PEAKS = (1, 255, 65535)  # They are those of 1, 8 and 16 bits.
 def psnr(
     frames: Sequence[Frame],
     clean: ImageLike,
+    name: str,
+    clean_name: str,
     peak: float | None,
-    names: tuple[str, str],
 ) -> float:
     """Return the PSNR over all frames of a restored image, against the clean one.
 
@@ -23,21 +24,7 @@ def psnr(
     version of a file with several frames is another such file, or an array with the
     frames along its first axis.
     """
-    name, clean_name = names
-    is_stack = len(frames) > 1 and isinstance(clean, np.ndarray | list)
-    sources = list(clean) if is_stack else [clean]  # type: ignore[arg-type]
-    truths = [f for source in sources for f in read_all_frames(source, clean_name)]
-    if len(truths) != len(frames):
-        raise ValueError(f"{name} and its clean version differ in their frames.")
-    targets = []
-    for frame, truth in zip(frames, truths, strict=True):
-        if truth.values.shape == frame.values.shape:
-            truth = truth._replace(alpha=frame.alpha)  # Score what is denoised.
-        if truth.channels.shape != frame.channels.shape:
-            raise ValueError(f"{name} and its clean version differ in shape.")
-        for channel in truth.channels:
-            refuse_no_data(channel[~np.isnan(channel)], clean_name)
-        targets.append(truth.channels)
+    targets = _clean_channels(frames, clean, name, clean_name)
     peak = peak or _default_peak(targets, clean_name)
     total = 0.0
     for frame, target in zip(frames, targets, strict=True):
@@ -46,11 +33,34 @@ def psnr(
     return 10 * np.log10(peak**2 / error) if error else np.inf
 
 
+def _clean_channels(
+    frames: Sequence[Frame], clean: ImageLike, name: str, clean_name: str
+) -> list[Array]:
+    """Read the channels that each restored frame is to be compared with."""
+    is_stack = len(frames) > 1 and isinstance(clean, np.ndarray | list)
+    sources = list(clean) if is_stack else [clean]  # type: ignore[arg-type]
+    truths = [f for source in sources for f in read_all_frames(source, clean_name)]
+    if len(truths) != len(frames):
+        raise ValueError(f"{name} and its clean version differ in their frames.")
+    targets = []
+    for frame, truth in zip(frames, truths, strict=True):
+        if truth.values.shape == frame.values.shape:
+            # An array's alpha is a guess, so the restored image's guess holds for both.
+            truth = truth._replace(alpha=frame.alpha)
+        if truth.channels.shape != frame.channels.shape:
+            raise ValueError(f"{name} and its clean version differ in shape.")
+        for channel in truth.channels:
+            refuse_no_data(channel[~np.isnan(channel)], clean_name)
+        targets.append(truth.channels)
+    return targets
+
+
 def _default_peak(frames: list[Array], name: str) -> float:
     """Return the peak of a clean image's integers, or else the range of its values.
 
-    Floats can be in any units, and only their own range changes with those. Integers of
-    a wide type take the least usual peak that they overshoot by at most half.
+    Floats can be in any units, so only their own range can serve. Integers of a wide
+    type, such as int64, are taken for 1, 8 or 16 bits: the fewest whose range they
+    overshoot by at most half.
     """
     dtype = frames[0].dtype
     if dtype.kind == "u" and dtype.itemsize <= 2:

@@ -9,14 +9,13 @@ Arrays of slices have the shape (depth, height, width, n_channels).
 """
 
 from collections.abc import Sequence
-from itertools import starmap
 from math import ceil, prod
 from typing import Self
 
 import numpy as np
 
 from .._io.files import open_image
-from .._io.frames import Contents, Frame, float_type, gather_planes
+from .._io.frames import Contents, Frame, ends_with_channels, float_type, gather_planes
 from .._io.images import check_size, read_all_frames
 from .._utils.blas import one_blas_thread
 from .._utils.lazy import Lazy, shared
@@ -35,7 +34,9 @@ class VolumeRestorer(ImageRestorer):
     """Restores frames that are slices. Each time point of a file is one volume."""
 
     def read(self, image: ImageLike | Contents, name: str) -> list[Frame]:
-        """Return an image's frames. A slice without data is filled in like any gap."""
+        """Return an image's frames. They may lack data, and an array has no alpha."""
+        if isinstance(image, np.ndarray):
+            image = Contents.from_frames([Frame(image)])
         with open_image(image, name) as contents:
             frames = [frame.with_nan() for frame in contents.frames]
         _check_slice(contents.shape, name)
@@ -52,9 +53,8 @@ class VolumeRestorer(ImageRestorer):
 
     def estimate_sigma(self, frames: Sequence[Frame], name: str) -> float:
         """Return the root mean square of the noise over all slices and channels."""
-        return self._of_images().estimate_sigma(
-            _tall(_sample(frames, name), name), name
-        )
+        sample = _tall(_sample(frames, name), name)
+        return self._of_images().estimate_sigma(sample, name)
 
     def count_hot_pixels(
         self, frames: Sequence[Frame], name: str, noise: NoiseModel
@@ -67,37 +67,36 @@ class VolumeRestorer(ImageRestorer):
     def restore_lazily(self, X: Lazy) -> Lazy:
         """Return a lazy result for a Dask array, with one task for each block.
 
-        The blocks become the chunks of a larger array, which has their overlaps twice.
+        The blocks are set side by side, as the chunks of a larger array that has their
+        overlaps twice. Once they are restored, the two copies of each are summed.
         """
-        import dask.array as da
         from dask import delayed
 
-        name, dtype = "The volume", float_type(X.dtype)
+        name = "The volume"
         _check_slice(X.shape[1:], name)
-        volume = parts = X if X.ndim == 4 else X[..., None]
+        volume = X if X.ndim == 4 else X[..., None]
+        volume = volume.map_blocks(_with_nan, meta=_with_nan(volume._meta))
         blocks = self._blocks(volume.shape, name)
-        sample = volume[_sampled_slices(len(X), X.shape[1:3])]
-        noise = delayed(self._noise_of)(sample, name)
-        noise = shared(self.noise) if self.noise else noise
-        ends = np.array([[(s.start, s.stop) for s in x.pixels] for x in blocks])
-        spans = [
-            list(starmap(range, np.unique(x, axis=0))) for x in ends.swapaxes(0, 1)
-        ]
+        if self.noise:
+            noise = shared(self.noise)
+        else:
+            sample = volume[_sampled_slices(volume.shape, name)]
+            noise = delayed(self._noise_of)(sample, name)
+        spans = [_spans(blocks, axis) for axis in range(3)]
+        parts = volume
         for axis, along in enumerate(spans):
-            parts = da.take(parts, np.concatenate(along), axis)
+            parts = np.take(parts, np.concatenate(along), axis)
         parts = parts.rechunk((*(tuple(map(len, along)) for along in spans), -1))
         by_index = dict(zip(np.ndindex(parts.numblocks), blocks, strict=True))
 
         def change(part: Array, noise: NoiseModel, block_id: tuple[int, ...]) -> Array:
             return self._change(part, by_index[block_id], noise, name)
 
-        changes = parts.map_blocks(change, noise, meta=np.empty((0,) * 4, dtype))
+        changes = parts.map_blocks(change, noise, meta=volume._meta)
         for axis, along in enumerate(spans):
             changes = _add_overlaps(changes, np.concatenate(along), axis)
-        old = (
-            da.where(da.isnan(volume), 0, volume).astype(dtype).rechunk(changes.chunks)
-        )
-        return old + changes if X.ndim == 4 else (old + changes)[..., 0]
+        restored = np.nan_to_num(volume.rechunk(changes.chunks)) + changes
+        return restored if X.ndim == 4 else restored[..., 0]
 
     def _restore_section(self, frames: Sequence[Frame], name: str) -> list[Frame]:
         if frames[0].mosaic > 1:
@@ -126,13 +125,16 @@ class VolumeRestorer(ImageRestorer):
         return cut_into_blocks(shape[:3])
 
     def _change(self, part: Array, block: Tile, noise: NoiseModel, name: str) -> Array:
-        """Return the weighted change to a block. A missing voxel changes from 0."""
+        """Return the weighted change to a block. A missing voxel changes from 0.
+
+        A channel without any data in the block can't be filled in, and stays NaN.
+        """
         [old] = _tall(part, name)
+        restorer = self._of_images(len(part))._replace(noise=noise)
         with one_blas_thread():
-            [new] = (
-                self._of_images(len(part))._replace(noise=noise).restore([old], name)
-            )
+            [new] = restorer.restore([old], name)
         change = (new.values - np.nan_to_num(old.values)).reshape(part.shape)
+        change[..., np.isnan(part).all(axis=(0, 1, 2))] = np.nan
         return change * block.weights[..., None].astype(change.dtype)
 
     def _noise_of(self, sample: Array, name: str) -> NoiseModel:
@@ -149,43 +151,49 @@ def _stacked(slices: Planes) -> Array:
     return np.moveaxis(np.array(slices), 1, 3)
 
 
-def _tall(slices: Array, name: str) -> list[Frame]:
-    """Lay out slices as one frame.
+def _with_nan(slices: Array) -> Array:
+    """Return floats, with NaN at any masked voxels."""
+    return np.ma.filled(slices.astype(float_type(slices.dtype)), np.nan)
 
-    A channel without any data becomes zero, since nothing can fill it in.
-    """
-    values = Frame(slices.reshape(-1, *slices.shape[2:])).with_nan().values
-    if values.dtype.kind == "f":
-        values = np.where(np.isnan(values).all(axis=(0, 1)), 0, values)
+
+def _tall(slices: Array, name: str) -> list[Frame]:
+    """Lay out slices as one checked frame, with zeros for any channel without data."""
+    values = slices.reshape(-1, *slices.shape[2:])
+    values = np.where(np.isnan(values).all(axis=(0, 1)), False, values)
     return read_all_frames(Contents.from_frames([Frame(values)]), name)
 
 
-def _sampled_slices(depth: int, shape: tuple[int, ...]) -> slice:
-    """Return the evenly spaced slices from which the noise is estimated."""
-    step = min(ceil(depth * prod(shape) / _SAMPLED_VOXELS), depth)
+def _sampled_slices(shape: tuple[int, ...], name: str) -> slice:
+    """Return the evenly spaced slices from which a volume's noise is estimated."""
+    check_size(shape[1:3], SIDE, name, "without a sigma, it needs")
+    step = min(ceil(prod(shape[:3]) / _SAMPLED_VOXELS), shape[0])
     return slice(step // 2, None, step)
 
 
 def _sample(frames: Sequence[Frame], name: str) -> Array:
     planes = gather_planes(frames)
-    shape = planes[0][0].shape
-    check_size(shape, SIDE, name, "without a sigma, it needs")
-    return _stacked(planes[_sampled_slices(len(planes), shape)])
+    return _stacked(
+        planes[_sampled_slices((len(planes), *frames[0].values.shape), name)]
+    )
+
+
+def _spans(blocks: list[Tile], axis: int) -> list[range]:
+    """Return the distinct ranges that the blocks cover along an axis, in order."""
+    slices = (block.pixels[axis] for block in blocks)
+    return list(dict.fromkeys(range(x.start, x.stop) for x in slices))
 
 
 def _add_overlaps(parts: Lazy, places: Array, axis: int) -> Lazy:
     """Sum the one or two entries along a Dask array's axis that have each place."""
-    import dask.array as da
-
     _, first, counts = np.unique(places, return_index=True, return_counts=True)
     last = np.argsort(places, kind="stable")[np.cumsum(counts) - 1]
-    parts = da.moveaxis(parts, axis, -1)
-    return da.moveaxis(parts[..., first] + parts[..., last] * (counts > 1), -1, axis)
+    parts = np.moveaxis(parts, axis, -1)
+    return np.moveaxis(parts[..., first] + parts[..., last] * (counts > 1), -1, axis)
 
 
 def _check_slice(shape: tuple[int, ...], name: str) -> None:
     """Refuse a slice that isn't a picture, or is more likely a volume itself."""
-    if len(shape) not in (2, 3) or shape[2:] >= (max(min(shape[:2]), 5),):
+    if not (len(shape) == 2 or (len(shape) == 3 and ends_with_channels(shape))):
         raise ValueError(
             f"{name} has a slice of shape {shape}, not (height, width[, channels]). "
             "With volume=True, pass one volume as it is, not in a list, and with any "

@@ -48,6 +48,9 @@ _MIN_SKEW = 10
 _ANSCOMBE = 3 / 8  # This is added to a count before its root is taken.
 _TINY = 1e-3  # This keeps Richardson-Lucy from dividing by the errors of the FFT.
 _DARK_SIDE = 5  # The mean of a cube of this side has a tenth of a voxel's noise.
+# The black level is at most this many times as far below a volume's darkest region as
+# its median is above. With less, the floor cuts into the ground's noise and takes flux.
+_MAX_DEPTH_OF_BLACK = 6
 
 
 class DataTerm:
@@ -222,7 +225,7 @@ class VolumeTerm(DataTerm):
         stabilizer: Stabilizer,
     ) -> None:
         intensity, variance = stabilizer.intensity, stabilizer.variance
-        self._black = _black_level(filled, stabilizer)
+        self._black = _black_level(observed, filled, stabilizer)
         top = np.max([filled.max(), self._black + variance[0] ** 0.5])
         self._photon = evaluate_curve(top, intensity, variance) / (top - self._black)
         self._curve = self._count(intensity), variance / self._photon**2 + _ANSCOMBE
@@ -267,16 +270,21 @@ class VolumeTerm(DataTerm):
         return np.sqrt(evaluate_curve(values, *self._curve), dtype=np.float32)
 
 
-def _black_level(volume: Array, stabilizer: Stabilizer) -> np.floating:
+def _black_level(observed: Array, filled: Array, stabilizer: Stabilizer) -> np.floating:
     """Return the value of a voxel without light.
 
     It is where the noise's variance would fall to zero, which is a camera's offset or
-    a little less. It is at least zero, unless some region of the volume is darker.
+    a little less. Constant noise has no such place, so the level is also kept close
+    below the darkest region. It is negative only if some voxel is.
     """
-    level, gain = 0, stabilizer.gain
-    if gain > 0:
-        level = max(stabilizer.intensity[0] - stabilizer.variance[0] / gain, 0)
-    return np.minimum(level, uniform_filter(volume, _DARK_SIDE, float).min())
+    means = uniform_filter(filled, _DARK_SIDE, float)
+    darkest = means.min()
+    bounds = [darkest - _MAX_DEPTH_OF_BLACK * (np.median(means) - darkest)]
+    if (gain := stabilizer.gain) > 0:
+        bounds.append(stabilizer.intensity[0] - stabilizer.variance[0] / gain)
+    if not np.any(observed < 0):
+        bounds.append(0)
+    return np.minimum(max(bounds), darkest)
 
 
 def _without_negatives(values: Array, sides: list[int]) -> Array:

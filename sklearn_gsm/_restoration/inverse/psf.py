@@ -25,7 +25,7 @@ _MIN_WRAPPED_SIDE = 8  # A smaller array may have a true blur all along its bord
 _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the corners.
 # A symmetric PSF correlates this well with its mirror image, even if it was measured.
 _MIN_SYMMETRY = 0.95
-# A measured bead stands at least this many times its noise above its background.
+# A measured bead stands this many times as high as its background is uneven, or more.
 _MIN_BEAD_HEIGHT = 15
 _MIN_LIGHT = 4 / 27**0.5  # This is four standard errors of the mean of 27 voxels.
 _RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
@@ -118,7 +118,7 @@ def _normalized(kernel: Array) -> Array:
     if kernel.sum() <= _MIN_RELATIVE_SUM * np.abs(kernel).sum():
         raise ValueError(
             "psf sums to zero or less, so it is no blur. Its sum must be positive in "
-            "every channel."
+            "every channel. An array with slices needs volume=True."
         )
     if _is_wrapped(kernel):
         raise ValueError(
@@ -139,17 +139,28 @@ def _without_background(bead: Array) -> Array:
     """Subtract the level that a measured bead lies on, and clear what is only noise.
 
     The darkest of the slices' rims shows the background. It is the PSF's own light if
-    it isn't flat, or if it accounts for little of the light and some voxel is dark.
+    it isn't flat, or if it is faint and positive throughout, as a computed PSF's is. A
+    bead whose background was subtracted still has noise, which reaches zero. If that
+    was clipped, what is left of it is a background again.
     """
-    rims = np.hstack([bead[:, 0], bead[:, -1], bead[:, :, 0], bead[:, :, -1]])
-    rim = rims[rims.mean(axis=1).argmin()]
+    smooth = ndimage.uniform_filter(bead, 3)
+    darkest = _rims(bead).mean(axis=1).argmin()
+    rim, smooth_rim = _rims(bead)[darkest], _rims(smooth)[darkest]
     level = rim.mean()
-    is_flat = _MIN_BEAD_HEIGHT * rim.std() < bead.max() - level
-    is_ground = level > bead.mean() / 2 or bead.min() > level / 2
-    if not (is_flat and is_ground):
+    # A faint bead stands out only once the noise is averaged.
+    is_flat = any(
+        _MIN_BEAD_HEIGHT * around.std() < values.max() - level
+        for around, values in [(rim, bead), (smooth_rim, smooth)]
+    )
+    is_bright = level > bead.mean() / 2 or bead.min() > level / 2
+    if not (is_flat and (is_bright or rim.min() <= 0 < rim.std())):
         return bead
-    is_lit = ndimage.uniform_filter(bead, 3) - level > _MIN_LIGHT * rim.std()
-    return np.where(is_lit, bead - level, 0)
+    return np.where(smooth - level > _MIN_LIGHT * rim.std(), bead - level, 0)
+
+
+def _rims(volume: Array) -> Array:
+    """Return the outermost voxels of each slice, as one row for each."""
+    return np.hstack([volume[:, 0], volume[:, -1], volume[:, :, 0], volume[:, :, -1]])
 
 
 def _is_wrapped(kernel: Array) -> bool:
@@ -179,7 +190,8 @@ def _centre(kernel: Array) -> Array:
 
     A symmetric kernel's convolution with itself peaks at twice its centre. In a volume
     that counts wherever it lies. The brightest voxel is the centre of any other kernel,
-    and along any axis on which it is in the very middle.
+    and along any axis on which it is in the very middle. A hot voxel doesn't count as
+    the brightest, since its surroundings are dark.
 
     In an image, a kernel may be the trace of a motion, which has no centre of its own.
     It gets that of ``scipy.signal.convolve``, unless it is symmetric about another of
@@ -190,7 +202,9 @@ def _centre(kernel: Array) -> Array:
     centre = np.divide(np.unravel_index(overlaps.argmax(), overlaps.shape), 2)
     is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernel**2)
     if kernel.ndim == 3:
-        brightest = np.array(np.unravel_index(kernel.argmax(), kernel.shape))
+        smooth = ndimage.uniform_filter(kernel, 3)
+        core = np.where(smooth > smooth.max() / 2, kernel, 0)
+        brightest = np.array(np.unravel_index(core.argmax(), kernel.shape))
         return np.where(is_symmetric & (2 * brightest != sides - 1), centre, brightest)
     is_central = np.all(((sides - 1) // 2 <= centre) & (centre <= sides // 2))
     return centre if is_symmetric and is_central else (sides - 1) // 2
