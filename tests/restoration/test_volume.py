@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from scipy.signal import convolve
@@ -110,6 +111,19 @@ def test_a_cameras_gain_and_offset_do_not_matter(scene, counts, sharp):
     assert error((result - 500) / 3, truth) < 1.05 * error(sharp, truth)
 
 
+@pytest.mark.parametrize("offset", [0, 10_000])
+def test_under_constant_noise_a_bead_keeps_its_light_on_any_offset(rng, offset):
+    scene = np.zeros((14, 24, 24))
+    scene[7, 11, 13] = 20_000
+    result = deconvolve(rng.normal(blur(scene, CONE) + offset, 5), CONE) - offset
+    assert result[7, 11, 13] > 0.8 * 20_000
+    assert result[5:10, 9:14, 11:16].sum() == pytest.approx(20_000, rel=0.05)
+
+
+def test_counts_give_no_negative_light(sharp):
+    assert sharp.min() > -1e-3
+
+
 @quick
 @pytest.mark.parametrize("scale", [1e-18, 1e18])
 def test_extreme_units_do_not_matter(counts, scale):
@@ -164,6 +178,42 @@ def test_blocks_do_not_depend_on_chunks_or_jobs(counts, monkeypatch, capsys):
     assert not reads
     assert lazy.dtype == expected.dtype == np.float32
     assert_allclose(lazy.compute(), expected, atol=1e-3)
+
+
+@quick
+def test_masked_voxels_are_missing_in_a_dask_array_too(counts):
+    volume = np.ma.masked_array(counts)[:, :12, :12]
+    volume[3, 4, 5] = np.ma.masked
+    lazy = deconvolve(da.from_array(volume, 7))
+    assert_allclose(lazy.compute(), deconvolve(volume), atol=1e-3)
+
+
+@quick
+@pytest.mark.parametrize("form", [np.asarray, da.asarray])
+def test_a_block_without_data_stays_nan(counts, monkeypatch, form):
+    monkeypatch.setattr(tiles, "_LARGEST_BLOCK", np.array([10, 12, 20]))
+    monkeypatch.setattr(tiles, "_BLOCK_MARGIN", 4)
+    volume = counts[:, :12] + 1000.0
+    volume[..., 12:] = np.nan
+    result = np.asarray(deconvolve(form(volume)))
+    assert_array_equal(np.isnan(result), np.isnan(volume))
+
+
+@quick
+def test_a_constant_slice_of_a_channel_is_not_alpha(counts):
+    volume = np.stack([counts, counts[::-1]], axis=3)[:, :12, :12]
+    volume[0, ..., 1] = 7
+    result = deconvolve(volume, noise=PHOTONS)
+    assert_allclose(result[..., 1], deconvolve(volume[..., 1], noise=PHOTONS))
+
+
+@quick
+def test_a_volume_is_scored_as_a_whole(scene, counts):
+    volume, truth = counts[:, :12, :12], scene[CROP][:, :12, :12].copy()
+    truth[0] = 0
+    expected = 20 * np.log10(truth.max() / error(deconvolve(volume), truth))
+    score = GSMDeconvolver(PSF, volume=True).score(volume, truth)
+    assert score == pytest.approx(expected)
 
 
 def test_blocks_leave_no_seam(scene, counts, sharp, monkeypatch):
@@ -237,6 +287,33 @@ def test_files_are_slices_or_whole_volumes(counts, tmp_path):
         assert_allclose(result, expected, atol=0.05)
 
 
+@quick
+def test_the_outer_axis_of_a_fits_file_is_time(counts, tmp_path, monkeypatch, capsys):
+    """The second time point was lost, and can't be filled in from the first."""
+    monkeypatch.chdir(tmp_path)
+    volume = np.float32(counts[:, :12, :12])
+    fits.writeto("a.fits", np.array([volume, np.nan * volume]))
+    tifffile.imwrite("psf.tif", PSF)
+    assert main(["a.fits", "--psf", "psf.tif", "--fill", "-o", "out"]) == 0
+    assert "no noise" not in capsys.readouterr().out
+    first, second = fits.getdata("out/a.fits")
+    assert_allclose(first, deconvolve(volume), atol=1e-3)
+    assert np.isnan(second).all()
+
+
+@quick
+def test_the_command_keeps_the_size_of_a_voxel(counts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    header = {"axes": "ZYX", "spacing": 0.3, "unit": "um"}
+    volume = np.uint16(counts[:, :12, :12])
+    tifffile.imwrite("a.tif", volume, imagej=True, resolution=(8, 8), metadata=header)
+    tifffile.imwrite("psf.tif", PSF)
+    assert main(["a.tif", "--psf", "psf.tif", "--dtype", "float32", "-o", "out"]) == 0
+    with tifffile.TiffFile("a.tif") as old, tifffile.TiffFile("out/a.tif") as new:
+        assert new.imagej_metadata == old.imagej_metadata
+        assert new.pages.first.resolution == (8, 8)
+
+
 def test_the_command_does_not_clip_a_volume_of_eight_bits(rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scene = np.zeros((10, 16, 16))
@@ -265,6 +342,8 @@ def test_a_search_finds_the_true_psf(scene, counts, tmp_path):
         ({"psf": PSF[4]}, (9, 20, 20), r"\(depth, height, width"),
         ({"psf": np.stack([PSF, CONE], 3)}, (9, 20, 20), "2 channels"),
         ({}, (1, 20, 20, 20), "not in a list"),
+        ({}, (2, 40, 48, 30), "not in a list"),
+        ({"volume": False, "psf": np.pad(PSF, 1)}, (9, 20, 20), "needs volume=True"),
         ({}, (1, 20, 20), "one slice"),
         ({}, (9, 6, 20), "too small"),
     ],
@@ -275,9 +354,10 @@ def test_what_cannot_work_is_refused(rng, options, shape, message):
         model.transform(rng.random(shape))
 
 
-def test_a_psfs_channels_are_not_taken_for_an_axis(counts, tmp_path):
-    tifffile.imwrite(path := tmp_path / "bead.tif", np.float32(PSF), imagej=True)
-    with pytest.raises(ValueError, match="9 channels"):
+@pytest.mark.parametrize("psf", [PSF, PSF[4]], ids=["channels", "picture"])
+def test_a_psfs_file_must_have_slices(counts, tmp_path, psf):
+    tifffile.imwrite(path := tmp_path / "bead.tif", np.float32(psf), imagej=True)
+    with pytest.raises(ValueError, match=r"one slice.*call them Z, and not channels"):
         deconvolve(counts, path)
 
 

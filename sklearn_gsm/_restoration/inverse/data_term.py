@@ -48,9 +48,10 @@ _MIN_SKEW = 10
 _ANSCOMBE = 3 / 8  # This is added to a count before its root is taken.
 _TINY = 1e-3  # This keeps Richardson-Lucy from dividing by the errors of the FFT.
 _DARK_SIDE = 5  # The mean of a cube of this side has a tenth of a voxel's noise.
-# The black level is at most this many times as far below a volume's darkest region as
-# its median is above. With less, the floor cuts into the ground's noise and takes flux.
-_MAX_DEPTH_OF_BLACK = 6
+# The black level lies at most this many times as far below the darkest cube as the
+# first percentile lies above it. That is a few times the noise of a flat ground, which
+# a higher floor would cut into, and far more in a specimen that is nowhere dark.
+_MAX_DEPTH_OF_BLACK = 10
 
 
 class DataTerm:
@@ -278,8 +279,8 @@ def _black_level(observed: Array, filled: Array, stabilizer: Stabilizer) -> np.f
     below the darkest region. It is negative only if some voxel is.
     """
     means = uniform_filter(filled, _DARK_SIDE, float)
-    darkest = means.min()
-    bounds = [darkest - _MAX_DEPTH_OF_BLACK * (np.median(means) - darkest)]
+    darkest, dark = np.percentile(means, [0, 1])
+    bounds = [darkest - _MAX_DEPTH_OF_BLACK * (dark - darkest)]
     if (gain := stabilizer.gain) > 0:
         bounds.append(stabilizer.intensity[0] - stabilizer.variance[0] / gain)
     if not np.any(observed < 0):

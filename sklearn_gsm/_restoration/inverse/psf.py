@@ -27,7 +27,8 @@ _MIN_WRAPPED_SHARE = 0.9  # A diagonal motion has only half its weight near the 
 _MIN_SYMMETRY = 0.95
 # A measured bead stands this many times as high as its background is uneven, or more.
 _MIN_BEAD_HEIGHT = 15
-_MIN_LIGHT = 4 / 27**0.5  # This is four standard errors of the mean of 27 voxels.
+_CUBE = 3  # Light is told from noise by the means of cubes of this side.
+_MIN_LIGHT = 4  # Noise alone seldom raises such a mean by so many standard errors.
 _RINGING = 4  # A shift by half a pixel spreads a sharp kernel about this much further.
 
 
@@ -136,26 +137,25 @@ def _normalized(kernel: Array) -> Array:
 
 
 def _without_background(bead: Array) -> Array:
-    """Subtract the level that a measured bead lies on, and clear what is only noise.
+    """Subtract the level that a measured bead lies on, and clear all but its light.
 
     The darkest of the slices' rims shows the background. It is the PSF's own light if
     it isn't flat, or if it is faint and positive throughout, as a computed PSF's is. A
     bead whose background was subtracted still has noise, which reaches zero. If that
     was clipped, what is left of it is a background again.
     """
-    smooth = ndimage.uniform_filter(bead, 3)
+    smooth = ndimage.uniform_filter(bead, _CUBE)
     darkest = _rims(bead).mean(axis=1).argmin()
     rim, smooth_rim = _rims(bead)[darkest], _rims(smooth)[darkest]
     level = rim.mean()
-    # A faint bead stands out only once the noise is averaged.
-    is_flat = any(
-        _MIN_BEAD_HEIGHT * around.std() < values.max() - level
-        for around, values in [(rim, bead), (smooth_rim, smooth)]
-    )
+    # Averaging lets a faint bead stand out. It leaves the error of a mean, or more.
+    error = rim.std() / _CUBE**1.5
+    is_flat = _MIN_BEAD_HEIGHT * max(smooth_rim.std(), error) < smooth.max() - level
     is_bright = level > bead.mean() / 2 or bead.min() > level / 2
     if not (is_flat and (is_bright or rim.min() <= 0 < rim.std())):
         return bead
-    return np.where(smooth - level > _MIN_LIGHT * rim.std(), bead - level, 0)
+    regions, _ = ndimage.label(smooth - level > _MIN_LIGHT * error)
+    return np.where(regions == regions.flat[smooth.argmax()], bead - level, 0)
 
 
 def _rims(volume: Array) -> Array:
@@ -202,7 +202,7 @@ def _centre(kernel: Array) -> Array:
     centre = np.divide(np.unravel_index(overlaps.argmax(), overlaps.shape), 2)
     is_symmetric = overlaps.max() > _MIN_SYMMETRY * np.sum(kernel**2)
     if kernel.ndim == 3:
-        smooth = ndimage.uniform_filter(kernel, 3)
+        smooth = ndimage.uniform_filter(kernel, _CUBE)
         core = np.where(smooth > smooth.max() / 2, kernel, 0)
         brightest = np.array(np.unravel_index(core.argmax(), kernel.shape))
         return np.where(is_symmetric & (2 * brightest != sides - 1), centre, brightest)

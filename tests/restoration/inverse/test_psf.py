@@ -83,6 +83,30 @@ def test_a_cameras_offset_and_noise_leave_a_bead_its_light(rng, peak):
     assert kernel.max() == pytest.approx(1 / clean.sum(), rel=0.05)
 
 
+@pytest.mark.parametrize("least", [-np.inf, 0], ids=["signed", "clipped"])
+def test_the_noise_that_a_subtraction_leaves_is_cleared(rng, least):
+    clean = bead((21, 31, 31), (10, 15, 15))
+    measured = rng.normal(500 * clean, 3).clip(least)
+    [kernel] = check_psf(measured, is_volume=True).kernels
+    assert kernel.max() == pytest.approx(1 / clean.sum(), rel=0.05)
+    assert np.count_nonzero(kernel) < clean.size / 10
+
+
+def test_a_faint_bead_loses_its_background(rng):
+    clean = bead((21, 21, 21), (10, 10, 10))
+    [kernel] = check_psf(rng.normal(36 * clean + 100, 3), is_volume=True).kernels
+    core = tuple(slice(n // 2 - 1, n // 2 + 2) for n in kernel.shape)
+    expected = clean[9:12, 9:12, 9:12].sum() / clean.sum()
+    assert kernel[core].sum() == pytest.approx(expected, rel=0.2)
+
+
+def test_a_hot_voxel_is_not_the_centre_of_a_bead(rng):
+    measured = rng.normal(2000 * bead((21, 21, 21), (10, 10, 10)) + 100, 3)
+    measured[3, 4, 5] = 4095
+    [kernel] = check_psf(measured, is_volume=True).kernels
+    assert ndimage.uniform_filter(kernel, 3).argmax() == kernel.size // 2
+
+
 def test_a_lopsided_psf_that_peaks_in_the_middle_stays_there():
     psf = bead((9, 7, 7), (4, 3, 3))
     psf[5:] *= 0.6
