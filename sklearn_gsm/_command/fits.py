@@ -28,22 +28,24 @@ _OFFSET_TYPES = {
 class FitsWriter(Writer):
     """Replaces a file's one image, and adds a ``HISTORY`` card."""
 
-    is_exact = False
+    is_exact = False  # Reading applies BSCALE and BZERO to the numbers.
 
     def __init__(self, source: Path, frames: Sequence[Frame]) -> None:
         self._source = source
         with self._open() as units:
             image, *others = fits_images(units)
-            header, row = image.header, image.section[(0,) * (len(image.shape) - 1)]
-            dtype = np.dtype(row.dtype.type)
+            header = image.header
+            first_row = image.section[(0,) * (len(image.shape) - 1)]
+            dtype = np.dtype(first_row.dtype.type)
         if others:
             raise ValueError(
                 f"It holds {1 + len(others)} images, and some may be masks or errors "
                 "that mustn't be denoised. Save the picture in a file of its own."
             )
         blank = None if dtype.kind == "f" else header.get("BLANK")
-        scaling = header.get("BSCALE", 1), header.get("BZERO", 0)
-        self.storages = [Storage(dtype, None, blank, *scaling)] * len(frames)
+        scale, zero = header.get("BSCALE", 1), header.get("BZERO", 0)
+        storage = Storage(dtype, no_data=blank, scale=scale, zero=zero)
+        self.storages = [storage] * len(frames)
 
     def with_type(self, storage: Storage, dtype: np.dtype) -> Storage:
         name, zero = _OFFSET_TYPES.get(dtype.name, (dtype.name, 0))
@@ -57,11 +59,12 @@ class FitsWriter(Writer):
         with self._open() as units:
             [image] = fits_images(units)
             place, planes = image.fileinfo(), (x.numbers for x in outputs)
-            if not any(x.is_new for x in outputs):  # Floats may have lost some digits.
+            if not any(x.is_new for x in outputs):
+                # The stored numbers are copied, since scaling may have lost digits.
                 planes = (image.section[*i, :, :] for i in np.ndindex(image.shape[:-2]))
             describe = partial(_describe, image.header, outputs, record)
             with self._source.open("rb") as source, path.open("wb") as file:
-                file.write(source.read(place["hdrLoc"]))
+                file.write(source.read(place["hdrLoc"]))  # The header begins there.
                 header = fits.Header.fromfile(source)
                 if isinstance(image, fits.CompImageHDU):
                     file.write(_compress(planes, image, header, describe))
@@ -82,6 +85,7 @@ def _write_image(file: IO[bytes], header: fits.Header, planes: Iterable[Array]) 
     size = file.write(header.tostring().encode())
     for numbers in planes:
         data = numbers.astype(numbers.dtype.newbyteorder(">")).tobytes()
+        # A plane may begin within a word, whose earlier bytes are already counted.
         data_sum = _checksum(bytes(size % 4) + data, data_sum)
         size += file.write(data)
     file.write(bytes(-size % _BLOCK))
@@ -99,14 +103,17 @@ def _checksum(data: bytes, earlier: int) -> int:
     """Add 32-bit words in ones' complement. Astropy would need all the data at once."""
     words = np.frombuffer(data + bytes(-len(data) % 4), ">u4")
     total = earlier + int(words.sum(dtype=np.uint64))
-    return total and (total - 1) % (2**32 - 1) + 1
+    while total >> 32:  # What is carried out at the top comes in at the bottom.
+        total = sum(divmod(total, 2**32))
+    return total
 
 
 def _as_text(checksum: int) -> str:
     """Return the letters and digits that cancel a checksum, by the FITS standard.
 
     Each byte of its complement is spread over four characters, whose sum is kept while
-    pairs of them move away from punctuation.
+    pairs of them move away from punctuation. The text is then rotated by one place,
+    since a card's value begins at the last byte of a word.
     """
     columns = []
     for byte in (2**32 - 1 - checksum).to_bytes(4):
@@ -140,16 +147,21 @@ def _compress(
         do_not_scale_image_data=True,
     )
     describe(image.header)
-    checksum = "CHECKSUM" in stored or ("DATASUM" in stored and "datasum")
+    sums: bool | str = "CHECKSUM" in stored
+    if not sums and "DATASUM" in stored:
+        sums = "datasum"
     units = fits.HDUList([fits.PrimaryHDU(), image])
-    units.writeto(file := BytesIO(), output_verify="ignore", checksum=checksum)
-    return file.getvalue()[_BLOCK:]
+    units.writeto(file := BytesIO(), output_verify="ignore", checksum=sums)
+    return file.getvalue()[_BLOCK:]  # The empty primary unit is left out.
 
 
 def _describe(
     source: fits.Header, outputs: Sequence[Output], record: str, header: fits.Header
 ) -> None:
-    """Set the cards that give the numbers their meaning, their range and the record."""
+    """Set the cards that give the numbers their meaning, their range and the record.
+
+    A card that would hold its default is left out, unless the ``source`` has it so.
+    """
     storage = outputs[0].storage
     for key, value, default in [
         ("BSCALE", storage.scale, 1),

@@ -34,27 +34,21 @@ class Storage(NamedTuple):
         """Return the nearest numbers. Only a missing pixel may become ``no_data``."""
         exact = self._in_steps(values)
         numbers = self._nearest(exact)
-        if self.no_data is None or not np.isfinite(self.no_data):
-            return numbers
-        mark, step = self._nearest(np.array(self.no_data, float)).item(), 1.0
-        if self.dtype.kind == "f":
-            # GDAL takes floats within a few rounding errors of the mark for the mark.
-            single = np.finfo(np.float32)
-            step = max(8 * float(single.eps) * abs(mark), float(single.tiny))
-        below, above = self._nearest(np.array([mark - step, mark + step]))
-        is_taken = (np.abs(numbers - np.float64(mark)) < step) & ~is_missing
-        goes_up = (below == mark) | ((above != mark) & (exact[is_taken] >= mark))
-        numbers[is_taken] = np.where(goes_up, above, below)
-        if self.dtype.kind != "f":
-            numbers[np.isnan(values)] = mark
+        if self.no_data is not None and np.isfinite(self.no_data):
+            mark = self._nearest(np.array(self.no_data, float)).item()
+            is_valid = ~is_missing
+            numbers[is_valid] = self._avoiding(mark, numbers[is_valid], exact[is_valid])
+            if self.dtype.kind != "f":
+                numbers[np.isnan(values)] = mark
         return numbers
 
     def loses_much(self, restored: Array, original: Array, is_volume: bool) -> bool:
         """Tell whether rounding would spoil a frame, given as its ``channels``.
 
-        An 8-bit picture is judged as a whole, and runs from black to white. Deeper
-        channels and a volume's are measurements, each of which may lie on a camera's
-        offset, and may also lose flux by clipping at the top.
+        An 8-bit picture is judged as a whole. Its signal starts at black, and clipping
+        at white does no harm. Deeper channels and a volume's are measurements, and each
+        is judged alone. Its signal starts at its median, which may be a camera's
+        offset, and clipping at the top loses flux.
         """
         if self.dtype.kind not in "iu":
             return False
@@ -68,7 +62,7 @@ class Storage(NamedTuple):
                 new, old = self._in_steps(new[is_known]), self._in_steps(old[is_known])
                 new = new.clip(low, high if is_picture else None)
                 signal = new if is_picture else new - np.median(new)
-                if _is_spoiled(signal, old - new, self._nearest(new) - new):
+                if _is_spoiled(signal, noise=old - new, error=self._nearest(new) - new):
                     return True
         return False
 
@@ -76,7 +70,23 @@ class Storage(NamedTuple):
         """Tell whether a number can be stored as it is."""
         return self.dtype.kind == "f" or self._nearest(np.array([number]))[0] == number
 
+    def _avoiding(self, mark: float, numbers: Array, exact: Array) -> Array:
+        """Move the numbers that would read as the mark to its nearer neighbour.
+
+        A mark at an end of the type's range has only one neighbour.
+        """
+        step = 1.0
+        if self.dtype.kind == "f":
+            # GDAL takes floats within a few rounding errors of the mark for the mark.
+            single = np.finfo(np.float32)
+            step = max(8 * float(single.eps) * abs(mark), float(single.tiny))
+        below, above = self._nearest(np.array([mark - step, mark + step]))
+        goes_up = (below == mark) | ((above != mark) & (exact >= mark))
+        is_mark = np.abs(numbers - np.float64(mark)) < step
+        return np.where(is_mark, np.where(goes_up, above, below), numbers)
+
     def _in_steps(self, values: Array) -> Array:
+        """Return the numbers that stand for values, before any rounding."""
         return (values.astype(np.float64) - self.zero) / self.scale
 
     def _limits(self) -> tuple[float, float]:
@@ -97,16 +107,17 @@ class Storage(NamedTuple):
 
 
 def _is_spoiled(signal: Array, noise: Array, error: Array) -> bool:
-    """Tell whether an error changes the flux, or is large beside a faint signal.
+    """Tell whether the error of rounding changes the flux, or swamps a faint signal.
 
-    Whatever a camera's offset is, the flux above it is at least the absolute sum of the
-    signal about its median, and at least half that of the noise which was removed. The
-    second test spares images in which denoising has left more error than rounding adds.
+    ``noise`` is what was removed. The flux above a camera's offset is unknown, but it
+    is at least the signal's absolute sum, and at least half the noise's. A faint signal
+    isn't spoiled if denoising has left more error in it than rounding adds.
     """
     signal_sum, noise_sum, error_sum = (np.abs(x).sum() for x in (signal, noise, error))
-    if abs(error.sum()) > _MAX_CHANGE_OF_FLUX * max(signal_sum, noise_sum / 2):
-        return True
-    return error_sum > max(_FAINT * signal_sum, _LEAST_NOISE_LEFT * noise_sum)
+    least_flux = max(signal_sum, noise_sum / 2)
+    changes_flux = abs(error.sum()) > _MAX_CHANGE_OF_FLUX * least_flux
+    is_faint = error_sum > _FAINT * signal_sum
+    return changes_flux or (is_faint and error_sum > _LEAST_NOISE_LEFT * noise_sum)
 
 
 class Output(NamedTuple):

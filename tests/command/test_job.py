@@ -11,6 +11,7 @@ from PIL import Image
 
 from gsm_restore import main
 from sklearn_gsm import GSMDenoiser, NoiseModel, __version__, read_frames
+from sklearn_gsm._restoration.inverse import solver
 
 Y, X = np.indices((64, 64))
 SCENE = 1 + 0.8 * np.sin(X / 7) * np.cos(Y / 9)  # Its mean is about 1.
@@ -41,10 +42,10 @@ def rms(values):
 def test_few_photons_are_not_rounded(rng, capsys, name, dtype, photons, offset):
     counts = (offset + rng.poisson(photons * SCENE)).astype(dtype)
     (fits.writeto if name == "a.fits" else tifffile.imwrite)(name, counts)
-    assert run(f"{name} --gain 1 --offset {offset}") == 0
+    assert run(f"{name} --gain 1 --offset {offset} --method wavelet") == 0
     assert "float32" in capsys.readouterr().out
     noise = NoiseModel.poisson_gaussian(1, 0, offset)
-    [expected] = GSMDenoiser(noise=noise).transform([counts])
+    [expected] = GSMDenoiser(method="wavelet", noise=noise).transform([counts])
     assert_allclose(read(f"out/{name}"), expected, atol=1e-4)
 
 
@@ -104,12 +105,14 @@ def save_with_hole(form, noisy):
 @pytest.mark.parametrize(
     "form", ["nan.fits", "blank.fits", "value.tif", "alpha.tif", "mask.tif"]
 )
-def test_no_data_is_left_out_and_stays_unless_it_is_filled(rng, capsys, form):
+def test_no_data_is_left_out_and_stays_unless_it_is_filled(
+    rng, capsys, monkeypatch, form
+):
+    schedule = solver.INPAINTING._replace(n_local=3, n_nonlocal=0)  # They are enough.
+    monkeypatch.setattr(solver, "INPAINTING", schedule)
     truth = 80 + 60 * SCENE
-    read_mask, output = (
-        save_with_hole(form, rng.normal(truth, 8).round()),
-        f"out/{form}",
-    )
+    read_mask = save_with_hole(form, rng.normal(truth, 8).round())
+    output = f"out/{form}"
 
     def errors():
         return np.atleast_3d(read(output))[..., 0] - truth

@@ -34,11 +34,10 @@ def test_every_channel_gains_4_db(scenes, rng, n_channels):
 
 
 @pytest.mark.parametrize("sigma", [15, None])
+@pytest.mark.usefixtures("quick")
 def test_unrelated_channels_are_not_mixed(scenes, rng, method, sigma):
-    noisy, model = (
-        rng.normal(scenes, 15),
-        GSMDenoiser(sigma, method, joint_channels=True),
-    )
+    noisy = rng.normal(scenes[..., :4], 15)
+    model = GSMDenoiser(sigma, method, joint_channels=True)
     separate = np.dstack(model.transform(list(np.moveaxis(noisy, 2, 0))))
     assert np.std(model.transform([noisy])[0] - separate) < 0.1  # The noise's is 15.
 
@@ -70,14 +69,14 @@ def test_spots_do_not_leak_into_other_channels_of_counts(clean, rng, n_channels,
     with_spots = without.copy()
     with_spots[..., 0] += rng.poisson(ndimage.gaussian_filter(points, 1.3))
     first, second = GSMDenoiser(noise=noise).transform([with_spots, without])
-    shares = (first - second)[ndimage.maximum_filter(points, 7) > 0].sum(
-        0
-    ) / points.sum()
+    is_spot = ndimage.maximum_filter(points, 7) > 0
+    shares = (first - second)[is_spot].sum(axis=0) / points.sum()
     assert shares[0] > 0.75
     assert np.abs(shares[1:]).max() < 0.01
 
 
 @pytest.mark.parametrize("model", [GSMDenoiser(15), GSMDeconvolver([[1, 2, 1]], 15)])
+@pytest.mark.usefixtures("quick")
 def test_declared_channels_are_restored_alone(photos, rng, tmp_path, model):
     noisy = rng.normal(photos[3][200:232, 100:140], 15).astype(np.float32)
     path, channels = tmp_path / "cells.tif", np.moveaxis(noisy, 2, 0)
@@ -91,6 +90,7 @@ def test_declared_channels_are_restored_alone(photos, rng, tmp_path, model):
     assert np.std(joint - np.dstack(alone)) > 1
 
 
+@pytest.mark.usefixtures("quick")
 def test_grey_with_a_pixel_missing_in_one_colour_is_denoised_as_grey(noisy):
     grey = noisy[:64, :80]
     colour = np.dstack([grey] * 3)

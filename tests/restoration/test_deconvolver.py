@@ -69,13 +69,15 @@ def test_units_do_not_matter(blurred, sharp):
     assert np.std((result + 7) * 255 - sharp) < 0.5  # The result's error is about 10.
 
 
-@pytest.mark.parametrize("scale", [1e-18, 1e18])
 @pytest.mark.parametrize("model", [GSMDeconvolver(PSF), GSMDenoiser()])
-def test_extreme_units_do_not_matter(blurred, model, scale):
+@pytest.mark.usefixtures("quick")
+def test_extreme_units_do_not_matter(blurred, model):
     image = blurred[:48, :48].copy()
     image[20, 20] = np.nan
-    expected, result = model.transform([image, image * scale])
-    assert np.std(result / scale - expected) < 0.1  # The noise's is 2.
+    [expected] = model.transform([image])
+    for scale in (1e-18, 1e18):
+        [result] = model.transform([image * scale])
+        assert np.std(result / scale - expected) < 0.1  # The noise's is 2.
 
 
 def test_a_masked_region_stays_zero_and_counts_as_missing(clean, blurred, psnr):
@@ -96,6 +98,7 @@ def test_the_zeros_of_a_black_ground_are_data(rng):
     assert result.sum() == pytest.approx(3000, rel=0.05)
 
 
+@pytest.mark.usefixtures("quick")
 def test_a_copy_works_and_leaves_its_input_unchanged(blurred):
     model = pickle.loads(pickle.dumps(clone(GSMDeconvolver(PSF))))
     image = blurred[:24, :20].astype(np.float32)
@@ -171,7 +174,7 @@ def test_a_star_returns_to_its_place_with_its_flux(rng):
 
 
 def test_tiles_leave_no_seam_at_any_n_jobs(clean, rng, psnr, monkeypatch):
-    scene = np.tile(clean[40:90], 2)
+    scene = np.tile(clean[40:76], 2)
     image = rng.normal(convolve(scene, PSF / PSF.sum(), "same"), 2)[5:-5, 5:-5]
     [whole] = GSMDeconvolver(PSF, 2).transform([image])
     monkeypatch.setattr(tiles, "_MAX_SIDE", 200)
@@ -181,6 +184,7 @@ def test_tiles_leave_no_seam_at_any_n_jobs(clean, rng, psnr, monkeypatch):
     assert psnr(one[seam], truth[seam]) > psnr(whole[seam], truth[seam]) - 0.3
 
 
+@pytest.mark.usefixtures("quick")
 def test_a_search_finds_the_true_kernel(clean, blurred):
     search = GridSearchCV(
         GSMDeconvolver([[1]], 2),

@@ -43,6 +43,7 @@ def test_no_quality_is_lost(photos, clean, method, expected):
         assert GSMDenoiser(sigma, method).score([noisy], [image]) > recorded - 0.01
 
 
+@pytest.mark.usefixtures("quick")
 def test_jobs_do_not_change_the_result(photos, rng, method):
     images = rng.normal(photos[0][None, :300, :300], 25)
     one, two = (GSMDenoiser(25, method, n_jobs=n).transform(images) for n in (1, 2))
@@ -71,6 +72,7 @@ def test_the_peak_of_floats_is_their_own_range(clean, noisy, scale):
         GSMDenoiser(0).score([noisy], [np.ones(noisy.shape)])
 
 
+@pytest.mark.usefixtures("quick")
 def test_every_frame_of_a_file_is_denoised_and_scored(psnr, photos, rng, tmp_path):
     clean = np.stack(photos[:3])[:, 200:240, 200:250]
     noisy, path = rng.normal(clean, 15), tmp_path / "noisy.tif"

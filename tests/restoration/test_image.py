@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_gsm import (
-    GSMDenoiser,
-    NoiseModel,
-)
+from sklearn_gsm import GSMDenoiser, NoiseModel
 from sklearn_gsm._io.frames import Frame
 from sklearn_gsm._restoration.image import ImageRestorer
 from sklearn_gsm._restoration.inverse.solver import Solver
@@ -15,6 +12,7 @@ from sklearn_gsm._restoration.inverse.solver import Solver
 
 @pytest.mark.parametrize("sigma", [None, 25])
 def test_units_do_not_matter(noisy, method, sigma):
+    noisy = noisy[:71, :81]
     [expected] = GSMDenoiser(sigma, method).transform([noisy])
     for scale, offset in [(1 / 255, 0), (257, 0), (1e-9, 1e-3)]:
         model = GSMDenoiser(sigma and sigma * scale, method)
@@ -23,7 +21,7 @@ def test_units_do_not_matter(noisy, method, sigma):
 
 
 def test_colour_beats_separate_channels_and_alpha_passes(psnr, photos, rng, method):
-    clean = photos[3][200:330, 100:260]
+    clean = photos[3][200:280, 100:200]
     noisy, alpha = rng.normal(clean, 25), np.full(clean.shape[:2], 255)
     model = GSMDenoiser(25, method)
     [denoised] = model.transform([np.dstack([noisy, alpha])])
@@ -33,11 +31,14 @@ def test_colour_beats_separate_channels_and_alpha_passes(psnr, photos, rng, meth
 
 
 @pytest.mark.parametrize("sigma", [None, 25])
+@pytest.mark.usefixtures("quick")
 def test_grey_stored_as_colour_is_denoised_as_grey(noisy, method, sigma):
+    noisy = noisy[:71, :81]
     grey, colour = GSMDenoiser(sigma, method).transform([noisy, np.dstack([noisy] * 3)])
     assert_allclose(colour, np.dstack([grey] * 3), atol=0.05)
 
 
+@pytest.mark.usefixtures("quick")
 def test_flat_and_noise_free_images_come_back_unharmed(clean, method):
     y, x = np.indices((90, 120))
     drawn = [
@@ -56,6 +57,7 @@ def test_flat_and_noise_free_images_come_back_unharmed(clean, method):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (5, 7), (33, 47, 1), (9, 20, 2)])
+@pytest.mark.usefixtures("quick")
 def test_any_size_works_and_keeps_its_precision(rng, method, shape):
     images = rng.normal(100, 10, (2, *shape)).astype(np.float32)
     denoised = GSMDenoiser(10, method).transform(list(images))

@@ -46,6 +46,7 @@ def test_a_margin_and_a_dead_pixel_leave_the_denoising_as_good(
     assert np.abs(np.diff(result[:, :15])).max() < 3
 
 
+@pytest.mark.usefixtures("quick")
 def test_a_masked_value_is_never_used_even_in_alpha(photos):
     image = np.dstack([photos[3][200:232, 100:132], np.full((32, 32), 255, np.uint8)])
     mask = np.dstack([MASKS["holes"][:32, :32]] * 4)

@@ -23,7 +23,7 @@ def short_sections(monkeypatch):
 
 @pytest.fixture
 def movie(clean, rng):
-    frames = [clean[40:72, t : t + 33] for t in range(7)]
+    frames = [clean[40:62, t : t + 23] for t in range(7)]
     return rng.normal(frames, 10).astype(np.float32)
 
 
@@ -35,16 +35,18 @@ def movie(clean, rng):
         GSMDeconvolver(np.ones((1, 3)), 10, stack=True),
     ],
 )
+@pytest.mark.usefixtures("quick")
 def test_the_chunks_of_a_lazy_movie_leave_no_trace(model, movie):
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("It wasn't lazy.")):
-        lazy = model.fit_transform(da.from_array(movie, ((1, 0, 4, 2), 20, -1)))
+        lazy = model.fit_transform(da.from_array(movie, ((1, 0, 4, 2), 15, -1)))
     assert (lazy.shape, lazy.dtype) == (movie.shape, np.float32)
     assert_array_equal(lazy.compute(), model.transform(movie))
 
 
+@pytest.mark.usefixtures("quick")
 def test_a_section_reads_only_its_own_frames_and_has_their_noise(movie):
     frames = [dask.delayed(x) for x in movie[:5]] + [dask.delayed(divmod)(1, 0)] * 2
-    lazy = da.stack([da.from_delayed(x, (32, 33), np.float32) for x in frames])
+    lazy = da.stack([da.from_delayed(x, (22, 23), np.float32) for x in frames])
     noises = [NoiseModel(variance) for variance in [0, 0, 0, 0, 100, 0, 0]]
     model = GSMDenoiser(noise=NoiseModel(1, by_frame=noises), stack=True)
     restored = model.transform(lazy)[3:5].compute()

@@ -36,21 +36,26 @@ def test_photon_noise_is_removed_as_if_its_gain_were_known(
 
 
 def test_correlated_noise_is_removed_better_than_by_any_sigma(psnr, scene, rng, method):
+    scene = scene[:160, 48:208]
     noisy = scene + ndimage.gaussian_filter(rng.normal(0, 50, scene.shape), 1)
     white = [GSMDenoiser(s, method).transform([noisy])[0] for s in (15, 25, 35)]
     assert psnr(blind(noisy, method), scene) > max(psnr(x, scene) for x in white) + 1
 
 
-@pytest.mark.parametrize("sigma", [None, (3, 10, 30)])
-def test_unequal_channels_each_gain_from_the_others(psnr, photos, rng, method, sigma):
+def test_unequal_channels_each_gain_from_the_others(psnr, photos, rng, method):
     # The photograph is halved, since its own grain would count as noise beside sigma 3.
-    clean = photos[4][:400, 100:500].reshape(200, 2, 200, 2, 3).mean(axis=(1, 3))
-    noisy = rng.normal(clean, (3, 10, 30))
-    [denoised] = GSMDenoiser(sigma, method).transform([noisy])
-    for c, level in enumerate((3, 10, 30)):
-        [alone] = GSMDenoiser(level, method).transform([noisy[..., c]])
-        assert psnr(denoised[..., c], clean[..., c]) > psnr(alone, clean[..., c]) - 0.1
-    assert psnr(denoised[..., 2], clean[..., 2]) > psnr(alone, clean[..., 2]) + 1
+    clean = photos[4][:288, 150:438].reshape(144, 2, 144, 2, 3).mean(axis=(1, 3))
+    levels = 3, 10, 30
+    noisy = rng.normal(clean, levels)
+    alone = [
+        psnr(GSMDenoiser(level, method).transform([noisy[..., c]])[0], clean[..., c])
+        for c, level in enumerate(levels)
+    ]
+    for sigma in (None, levels):
+        [denoised] = GSMDenoiser(sigma, method).transform([noisy])
+        gains = [psnr(denoised[..., c], clean[..., c]) - alone[c] for c in range(3)]
+        assert min(gains) > -0.1
+        assert gains[2] > 1
 
 
 def test_noise_that_went_through_jpeg_is_removed(psnr, scene, rng):
@@ -69,8 +74,11 @@ def test_pages_that_hold_channels_get_their_own_noise(scene, rng, tmp_path, dial
     tifffile.imwrite(path, noisy, metadata={"axes": "TCYX"}, **{dialect: True})
     [model] = GSMDenoiser().estimate_noise([path])
     assert model.sigma(150) == pytest.approx([4, 30], rel=0.15)
-    frames = GSMDenoiser(stack=True).transform(list(np.moveaxis(noisy, 1, 3)))
-    assert_array_equal(blind(path), np.moveaxis(frames, 3, 1).reshape(6, 64, 80))
+    frames = GSMDenoiser(None, "wavelet", stack=True).transform(
+        np.moveaxis(noisy, 1, 3)
+    )
+    expected = np.moveaxis(frames, 3, 1).reshape(6, 64, 80)
+    assert_array_equal(blind(path, "wavelet"), expected)
 
 
 @pytest.mark.parametrize(("paper", "sigma"), [(255, 0), (255, 5), (200, 5)])
@@ -101,6 +109,7 @@ def test_a_stack_keeps_a_faint_flash(scene, rng):
     assert np.mean((denoised[2] - denoised[0])[:, :32]) == pytest.approx(3, abs=0.75)
 
 
+@pytest.mark.usefixtures("quick")
 def test_repeated_frames_count_once(scene, rng):
     noisy = rng.normal(scene[:64, :64], 10)
     expected = GSMDenoiser(10).transform([noisy])
@@ -108,7 +117,7 @@ def test_repeated_frames_count_once(scene, rng):
 
 
 def test_no_frame_does_worse_than_alone_when_the_noise_grows(psnr, scene, rng):
-    clean, model = scene[60:124, 60:140], GSMDenoiser(stack=True)
+    clean, model = scene[60:116, 60:124], GSMDenoiser(stack=True)
     frames = [rng.normal(clean, sigma) for sigma in (2, 4, 8, 16, 16)]
     together, alone = model.transform(frames), GSMDenoiser().transform(frames)
     gains = [

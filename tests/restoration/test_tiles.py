@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_gsm import (
-    GSMDenoiser,
-)
+from sklearn_gsm import GSMDenoiser
 from sklearn_gsm._restoration import tiles
 
 
 def test_tiles_leave_no_seams(psnr, photos, rng, method, monkeypatch):
-    clean = photos[2][:300, :330]
+    clean = photos[2][:200, :330]
     noisy, model = rng.normal(clean, 25), GSMDenoiser(25, method)
     [whole] = model.transform([noisy])
     monkeypatch.setattr(tiles, "_MAX_SIDE", 170)
@@ -38,6 +36,7 @@ def test_blocks_are_bounded_and_their_weights_sum_to_one(shape):
     assert_allclose([total.min(), total.max()], 1, rtol=1e-6)
 
 
+@pytest.mark.usefixtures("quick")
 def test_threads_that_share_the_tiles_give_the_same_result(photos, rng, monkeypatch):
     monkeypatch.setattr(tiles, "_MAX_SIDE", 120)
     noisy = [rng.poisson(photos[0][:130, :200])]

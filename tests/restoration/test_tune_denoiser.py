@@ -25,7 +25,9 @@ def test_every_real_valued_constant_is_searched(script):
 
 def test_the_search_restores_a_constant_that_was_spoiled(script, clean):
     shipped, name = script["PARTS"]["nonlocal"][0], ("passes", 2, "data_weight")
-    example = script["make_example"](clean[None, None, :64], 25, np.ones((1, 1)), 0)
+    example = script["make_example"](
+        clean[None, None, :64, :112], 25, np.ones((1, 1)), 0
+    )
     best = script["search"](script["moved"](shipped, name, 0.8), [name], [example], 3)
     expected = shipped.passes[2].data_weight
     assert best.passes[2].data_weight == pytest.approx(expected, abs=0.2)

@@ -57,16 +57,6 @@ def sharp(counts):
     return deconvolve(counts)
 
 
-@pytest.fixture
-def _three_iterations(monkeypatch):
-    """Tests of the way to the solver and back needn't wait for it to converge."""
-    schedule = solver.VOLUMES._replace(n_local=3, n_nonlocal=0)
-    monkeypatch.setattr(solver, "VOLUMES", schedule)
-
-
-quick = pytest.mark.usefixtures("_three_iterations")
-
-
 def test_the_scene_is_recovered_up_to_all_six_faces(scene, counts, sharp):
     truth = scene[CROP]
     for axis, end in np.ndindex(3, 2):
@@ -124,7 +114,7 @@ def test_counts_give_no_negative_light(sharp):
     assert sharp.min() > -1e-3
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 @pytest.mark.parametrize("scale", [1e-18, 1e18])
 def test_extreme_units_do_not_matter(counts, scale):
     assert error(deconvolve(counts * scale) / scale, deconvolve(counts)) < 0.5
@@ -156,13 +146,13 @@ def test_a_psf_may_be_deeper_than_the_stack(scene, counts):
     assert error(deconvolve(few), truth) < 0.8 * error(few, truth)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 @pytest.mark.parametrize("value", [0, 7])
 def test_a_constant_volume_is_unchanged(value):
     assert_array_equal(deconvolve(np.full((4, 12, 12), value)), value)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_blocks_do_not_depend_on_chunks_or_jobs(counts, monkeypatch, capsys):
     monkeypatch.setattr(tiles, "_LARGEST_BLOCK", np.array([10, 36, 36]))
     monkeypatch.setattr(tiles, "_BLOCK_MARGIN", 4)
@@ -180,7 +170,7 @@ def test_blocks_do_not_depend_on_chunks_or_jobs(counts, monkeypatch, capsys):
     assert_allclose(lazy.compute(), expected, atol=1e-3)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_masked_voxels_are_missing_in_a_dask_array_too(counts):
     volume = np.ma.masked_array(counts)[:, :12, :12]
     volume[3, 4, 5] = np.ma.masked
@@ -188,7 +178,7 @@ def test_masked_voxels_are_missing_in_a_dask_array_too(counts):
     assert_allclose(lazy.compute(), deconvolve(volume), atol=1e-3)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 @pytest.mark.parametrize("form", [np.asarray, da.asarray])
 def test_a_block_without_data_stays_nan(counts, monkeypatch, form):
     monkeypatch.setattr(tiles, "_LARGEST_BLOCK", np.array([10, 12, 20]))
@@ -199,7 +189,7 @@ def test_a_block_without_data_stays_nan(counts, monkeypatch, form):
     assert_array_equal(np.isnan(result), np.isnan(volume))
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_a_constant_slice_of_a_channel_is_not_alpha(counts):
     volume = np.stack([counts, counts[::-1]], axis=3)[:, :12, :12]
     volume[0, ..., 1] = 7
@@ -207,7 +197,7 @@ def test_a_constant_slice_of_a_channel_is_not_alpha(counts):
     assert_allclose(result[..., 1], deconvolve(volume[..., 1], noise=PHOTONS))
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_a_volume_is_scored_as_a_whole(scene, counts):
     volume, truth = counts[:, :12, :12], scene[CROP][:, :12, :12].copy()
     truth[0] = 0
@@ -224,6 +214,7 @@ def test_blocks_leave_no_seam(scene, counts, sharp, monkeypatch):
     assert error(result, truth) < 1.1 * error(sharp[seam], truth)
 
 
+@pytest.mark.usefixtures("quick")
 def test_memory_does_not_grow_with_the_volume(counts, monkeypatch):
     monkeypatch.setattr(tiles, "_LARGEST_BLOCK", np.array([20, 56, 64]))
     monkeypatch.setattr(tiles, "_BLOCK_MARGIN", 2)
@@ -239,13 +230,15 @@ def test_memory_does_not_grow_with_the_volume(counts, monkeypatch):
     assert peaks[1] < 1.1 * peaks[0]
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 @pytest.mark.parametrize("form", ["array", "dask", "imagej", "ome", "command"])
 def test_each_time_point_and_channel_is_a_volume_with_its_own_psf(
     counts, tmp_path, form
 ):
     psfs = np.float32([PSF, CONE])
-    stack = np.float32([[counts, counts[::-1]], [counts // 2, 3 * counts]])[..., :16]
+    stack = np.float32([[counts, counts[::-1]], [counts // 2, 3 * counts]])[
+        ..., :12, :16
+    ]
     expected = [
         [deconvolve(x, psf, noise=PHOTONS) for x, psf in zip(time, psfs, strict=True)]
         for time in stack
@@ -274,7 +267,7 @@ def test_each_time_point_and_channel_is_a_volume_with_its_own_psf(
     assert_allclose(result, expected, atol=0.05)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_files_are_slices_or_whole_volumes(counts, tmp_path):
     expected = deconvolve(counts)
     paths = [tmp_path / f"{z}.tif" for z in range(len(counts))]
@@ -287,7 +280,7 @@ def test_files_are_slices_or_whole_volumes(counts, tmp_path):
         assert_allclose(result, expected, atol=0.05)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_the_outer_axis_of_a_fits_file_is_time(counts, tmp_path, monkeypatch, capsys):
     """The second time point was lost, and can't be filled in from the first."""
     monkeypatch.chdir(tmp_path)
@@ -301,7 +294,7 @@ def test_the_outer_axis_of_a_fits_file_is_time(counts, tmp_path, monkeypatch, ca
     assert np.isnan(second).all()
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_the_command_keeps_the_size_of_a_voxel(counts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     header = {"axes": "ZYX", "spacing": 0.3, "unit": "um"}
@@ -324,7 +317,7 @@ def test_the_command_does_not_clip_a_volume_of_eight_bits(rng, tmp_path, monkeyp
     assert tifffile.imread("out/bead.tif").sum() == pytest.approx(4000, rel=0.05)
 
 
-@quick
+@pytest.mark.usefixtures("quick")
 def test_a_search_finds_the_true_psf(scene, counts, tmp_path):
     tifffile.imwrite(blurred := tmp_path / "blurred.tif", counts)
     model = pickle.loads(pickle.dumps(clone(GSMDeconvolver(CONE, volume=True))))

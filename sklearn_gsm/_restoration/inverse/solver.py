@@ -34,10 +34,11 @@ from .blur import Blur
 from .data_term import DataTerm, VolumeTerm
 from .fill import blank_regions, masked_out, mirror_into, wide_holes
 from .psf import NO_BLUR, PSF
-from .schedule import DEBLURRING, INPAINTING, VOLUMES, Schedule
+from .schedule import DEBLURRING, INPAINTING, VOLUMES, Iteration, Schedule
 
 _N_PATCHES = 1500  # So many give the contrast well enough, in little time.
-# A volume with more zeros than this outside its blank regions is dark, not masked.
+# If over this share of a volume's other voxels are zero too, its blank regions are a
+# dark ground, and not the work of a mask.
 _MAX_ZEROS = 0.01
 _MIN_CONTRAST = 1e-3  # The prior can't be scaled to a constant image.
 
@@ -160,17 +161,31 @@ class Solver(NamedTuple):
             sigma_after = partial(Blur.sigma_after_step, factor=step.sigma_factor)
             left = list(map(sigma_after, blurs, step.errors, step.penalties))
             sigmas = _shared(start, left)[:, None, None]
-            method = partial(self._denoise, step.settings)
-            slices = np.moveaxis(moved, 2 + step.axis, 2)
-            tall = slices.reshape(*moved.shape[:2], -1, slices.shape[-1]) / sigmas
-            tall = sigmas * start.find_noise(method, tall, n_threads)
-            noise = np.moveaxis(tall.reshape(slices.shape), 2, 2 + step.axis)
+            noise = self._find_noise(start, moved, sigmas, step, n_threads)
             scene = moved - noise
         shape = start.tile.shape[2:]
         return [
             [terms[t, c].result(x).reshape(shape) for c, x in enumerate(frame)]
             for t, frame in enumerate(scene)
         ]
+
+    def _find_noise(
+        self,
+        start: Standardized,
+        scene: Array,
+        sigmas: Array,
+        step: Iteration,
+        n_threads: int,
+    ) -> Array:
+        """Return what an iteration's denoiser removes, at each channel's noise level.
+
+        It sees a volume as one tall image, of the slices across the iteration's axis.
+        """
+        method = partial(self._denoise, step.settings)
+        slices = np.moveaxis(scene, 2 + step.axis, 2)
+        tall = slices.reshape(*scene.shape[:2], -1, slices.shape[-1])
+        noise = sigmas * start.find_noise(method, tall / sigmas, n_threads)
+        return np.moveaxis(noise.reshape(slices.shape), 2, 2 + step.axis)
 
     def _set_up(
         self, tile: Measurement, start: Standardized

@@ -38,9 +38,12 @@ _N_CORRELATED = 21
 _DEGREES_OF_FREEDOM = 10  # Anything from 5 to 20 does as well.
 # A mean square is rounded to one of these. A factor of e is within its uncertainty.
 _MEAN_SQUARES = np.exp(np.arange(-2.0, 14.0))
+_BIN_EDGES = np.sqrt(_MEAN_SQUARES[:-1] * _MEAN_SQUARES[1:])
 # These are the matching values of v. A strong patch is nearly all signal. Subtracting
-# the noise's 1 would leave a weak one none, so it keeps a small share instead.
-_VARIANCES = _MEAN_SQUARES * _MEAN_SQUARES / (_MEAN_SQUARES + 3)
+# the noise's 1 would leave a weak one none, so the signal's share is a smooth curve,
+# which is a half at this mean square.
+_HALF_SIGNAL = 3
+_VARIANCES = _MEAN_SQUARES * _MEAN_SQUARES / (_MEAN_SQUARES + _HALF_SIGNAL)
 
 
 class Shortlist:
@@ -49,9 +52,10 @@ class Shortlist:
     Attributes
     ----------
     whitening : ndarray of shape (d, d)
-        It is triangular, and so leaves the low frequencies first.
+        The map to coordinates where the noise is white. It is triangular, so the low
+        frequencies stay first.
     coefficients : ndarray of shape (n_variances, n_components, n_terms)
-        The coefficients of the ``_terms`` in ``x' inv(C) x``.
+        The coefficients of the ``_terms`` in ``x' inv(C) x``, for each value of ``v``.
     log_determinants : ndarray of shape (n_variances, n_components)
         The values of ``log det C``.
     log_signals, log_weights : ndarray of shape (n_components, n_multipliers)
@@ -59,59 +63,73 @@ class Shortlist:
     """
 
     def __init__(self, components: Sequence[DiscreteGSM], covariance: Array) -> None:
-        d, n = len(covariance), _N_CORRELATED
         whitening = np.linalg.inv(np.linalg.cholesky(covariance))
         S = whitening @ np.array([c.scatter for c in components]) @ whitening.T
-        sizes = np.maximum(np.einsum("cii->c", S) / d, 1e-30)
-        S /= sizes[:, None, None]
-
-        # The correlated block of C has the eigenvectors of that of S, whatever v is.
-        eigenvalues, axes = np.linalg.eigh(S[:, :n, :n])
-        low = 1 + np.multiply.outer(_VARIANCES, eigenvalues.clip(0))
-        high = 1 + np.multiply.outer(_VARIANCES, np.einsum("cii->ci", S)[:, n:])
-        precisions = (axes / low[..., None, :]) @ axes.mT
-        i, j = np.triu_indices(min(n, d))
-        of_pairs = precisions[..., i, j] * np.where(i == j, 1, 2)
-
+        mean_variances = np.maximum(np.einsum("cii->c", S) / len(covariance), 1e-30)
+        S /= mean_variances[:, None, None]
+        log_z2 = np.array([c.log_z2 for c in components])
         self.whitening = whitening.astype(np.float32)
-        self.coefficients = np.dstack([of_pairs, 1 / high]).astype(np.float32)
-        self.log_determinants = np.log(low).sum(axis=-1) + np.log(high).sum(axis=-1)
-        self.log_signals = np.log(sizes)[:, None] + [c.log_z2 for c in components]
+        self.coefficients, self.log_determinants = _invert_covariances(S)
+        self.log_signals = np.log(mean_variances)[:, None] + log_z2
         self.log_weights = np.array([c.log_weights for c in components])
 
     def best(self, patches: Array, gain: float, sigma: float, n_best: int) -> Array:
         """Return the indices of each patch's best components, as (n_best, n_patches).
 
         ``patches`` has the shape (d, n_patches). ``gain`` multiplies the components'
-        signal, and ``sigma`` the noise.
+        signal, and ``sigma`` the noise. A component's cost is the module's formula,
+        divided by ``f + d``.
         """
         x = (self.whitening / np.float32(sigma)) @ patches
         offsets = self._offsets(gain / sigma)
-        midpoints = np.sqrt(_MEAN_SQUARES[:-1] * _MEAN_SQUARES[1:])
-        nearest = np.searchsorted(midpoints, np.einsum("dn,dn->n", x, x) / len(x))
-        costs = np.empty((len(nearest), offsets.shape[1]), np.float32)
-        for v in np.unique(nearest):
-            chosen = np.flatnonzero(nearest == v)
-            distances = _terms(x.take(chosen, axis=1)).T @ self.coefficients[v].T
-            # Rounding could make a distance negative.
-            distances = np.abs(distances) + _DEGREES_OF_FREEDOM
-            costs[chosen] = np.log(distances) + offsets[v]
-        # For so few, taking the least again and again is quicker than a partition.
-        best = np.empty((min(n_best, costs.shape[1]), len(costs)), int)
-        for choice in best:
-            choice[:] = costs.argmin(axis=1)
-            costs[np.arange(len(costs)), choice] = np.inf
-        return best
+        bins = np.searchsorted(_BIN_EDGES, np.einsum("dn,dn->n", x, x) / len(x))
+        costs = np.empty((len(bins), offsets.shape[1]), np.float32)
+        for k in np.unique(bins):
+            chosen = np.flatnonzero(bins == k)
+            distances = _terms(x.take(chosen, axis=1)).T @ self.coefficients[k].T
+            distances = np.abs(distances)  # Rounding could make one negative.
+            costs[chosen] = np.log(_DEGREES_OF_FREEDOM + distances) + offsets[k]
+        return _cheapest(costs, n_best)
 
     def _offsets(self, gain: float) -> Array:
         """Return ``(log det C - 2 log w) / (f + d)``, by variance and component.
 
-        Multipliers count toward ``w`` by a Gaussian kernel of unit width in ``log v``.
+        ``w`` is the sum of the multipliers' probabilities. Each is weighted by how near
+        its signal's variance is to ``v``, by a Gaussian kernel of unit width in logs.
         """
         gaps = np.subtract.outer(np.log(_VARIANCES / gain**2), self.log_signals)
         log_w = logsumexp(self.log_weights - gaps**2 / 2, axis=-1)
         exponent = _DEGREES_OF_FREEDOM + len(self.whitening)
         return ((self.log_determinants - 2 * log_w) / exponent).astype(np.float32)
+
+
+def _invert_covariances(S: Array) -> tuple[Array, Array]:
+    """Return the coefficients of ``x' inv(C) x``, and ``log det C``, for every ``v``.
+
+    ``C`` is taken to be a full block for the low frequencies, and diagonal for the high
+    ones. That block has the eigenvectors of the same block of ``S``, whatever ``v`` is.
+    """
+    n = min(_N_CORRELATED, S.shape[1])
+    eigenvalues, axes = np.linalg.eigh(S[:, :n, :n])
+    low = 1 + np.multiply.outer(_VARIANCES, eigenvalues.clip(0))
+    high = 1 + np.multiply.outer(_VARIANCES, np.einsum("cii->ci", S)[:, n:])
+    precisions = (axes / low[..., None, :]) @ axes.mT
+    i, j = np.triu_indices(n)
+    of_pairs = precisions[..., i, j] * np.where(i == j, 1, 2)  # (j, i) is the same.
+    coefficients = np.dstack([of_pairs, 1 / high]).astype(np.float32)
+    return coefficients, np.log(low).sum(axis=-1) + np.log(high).sum(axis=-1)
+
+
+def _cheapest(costs: Array, n: int) -> Array:
+    """Return the columns of each row's ``n`` least costs, which are overwritten.
+
+    For so few, taking the least again and again is quicker than a partition.
+    """
+    best = np.empty((min(n, costs.shape[1]), len(costs)), int)
+    for choice in best:
+        choice[:] = costs.argmin(axis=1)
+        costs[np.arange(len(costs)), choice] = np.inf
+    return best
 
 
 def _terms(x: Array) -> Array:

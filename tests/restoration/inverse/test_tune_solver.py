@@ -9,6 +9,7 @@ TOOLS = Path(__file__).parents[3] / "tools"
 
 
 @pytest.mark.parametrize("part", ["deblurring", "inpainting", "volumes"])
+@pytest.mark.usefixtures("quick")
 def test_the_search_mends_a_constant_that_was_spoiled(part, clean, rng, monkeypatch):
     monkeypatch.syspath_prepend(TOOLS)
     script = runpy.run_path(str(TOOLS / "tune_solver.py"))

@@ -108,6 +108,7 @@ def test_each_coarser_scale_helps_in_a_smooth_region(photos, rng, psnr):
 
 @pytest.mark.parametrize("sigma", [3, 25, 80])
 def test_the_shortlist_loses_little_against_all_components(clean, rng, psnr, sigma):
+    clean = clean[:112, :128]
     noisy, short = rng.normal(clean, sigma), Settings()._replace(n_scales=1)
     rounds = tuple(step._replace(n_components=64) for step in short.rounds)
     full = local_psnr(psnr, noisy, clean, sigma, short._replace(rounds=rounds))

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import fft
 
-from sklearn_gsm import PatchPrior, datasets
+from sklearn_gsm import PatchPrior
 from sklearn_gsm._restoration.patch.method import PatchDenoiser
 from sklearn_gsm._restoration.patch.prior import default_prior
 from sklearn_gsm._restoration.patch.settings import Settings
@@ -83,23 +83,22 @@ def test_unrelated_frames_and_channels_are_denoised_alone(tile, photos, rng, axi
 
 @pytest.mark.parametrize(("speed", "least_gain"), [(0, 2.8), (3, 1.5), (15, 0)])
 def test_frames_of_one_scene_gain_from_each_other(clean, rng, speed, least_gain):
-    frames = [clean[None, :96, speed * t : speed * t + 96] / 25 for t in range(4)]
+    frames = [clean[None, :72, speed * t : speed * t + 96] / 25 for t in range(4)]
     noisy = add_noise(np.array(frames), rng)
     assert gain(denoise(noisy), each_alone(noisy, 0), frames) >= least_gain
 
 
-def test_threads_do_not_change_the_result(photos, rng):
-    noisy = add_noise(photos[0][None, None, :300] / 25, rng, 0.7)
-    assert_array_equal(
-        denoise(noisy, 0.7, METHOD._replace(n_jobs=3)), denoise(noisy, 0.7)
-    )
+def test_threads_do_not_change_the_result(photos, small_prior, rng):
+    noisy = add_noise(photos[0][None, None, :272] / 25, rng, 0.7)
+    one, three = (denoise(noisy, 0.7, PatchDenoiser(small_prior, n)) for n in (1, 3))
+    assert_array_equal(one, three)
 
 
 @pytest.mark.parametrize("width", [0, 1])
 @pytest.mark.parametrize("size", [(1, 1), (1, 40), (7, 6), (8, 8), (9, 33), (34, 33)])
-def test_tiny_tiles_keep_their_shape_and_lose_noise(rng, size, width):
+def test_tiny_tiles_keep_their_shape_and_lose_noise(rng, small_prior, size, width):
     noisy = add_noise(np.zeros((2, 2, 64, 64)), rng, width)[..., : size[0], : size[1]]
-    denoised = denoise(noisy, width)
+    denoised = denoise(noisy, width, PatchDenoiser(small_prior))
     assert (denoised.shape, denoised.dtype) == (noisy.shape, np.float32)
     assert np.mean(denoised**2) < 1.001 * np.mean(noisy**2)
 
@@ -114,9 +113,8 @@ def test_a_drawing_of_any_contrast_gets_no_worse(rng, contrast, width):
 
 
 @pytest.mark.parametrize("side", [4, 5, 11])
-def test_a_prior_may_have_any_side_and_few_components(tile, rng, side):
-    photos = datasets.load_sample_photos()[1:2]
-    prior = PatchPrior.from_images(photos, 2, side, 3000, random_state=0)
+def test_a_prior_may_have_any_side_and_few_components(tile, photos, rng, side):
+    prior = PatchPrior.from_images(photos[1:2], 2, side, 3000, random_state=0)
     for width in (0, 0.7):
         noisy = add_noise(tile, rng, width)
         assert gain(denoise(noisy, width, PatchDenoiser(prior)), noisy, tile) > 3
