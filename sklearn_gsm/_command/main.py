@@ -110,6 +110,7 @@ def _make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--offset",
         type=_numbers,
+        metavar="MEAN",
         help="with --gain, the mean of the stored values in the dark (default: 0)",
     )
     parser.add_argument(

@@ -125,8 +125,8 @@ class GSMDensity(
         With ``conditional=True``, the step to which column 0 was rounded, in place of
         the one that its values show. ``predict_distribution`` describes the value
         before rounding. The fit is to the probabilities of the bins, and is mixed with
-        a histogram of column 0 as far as held-out rows ask. So a context that says
-        nothing costs next to nothing.
+        a histogram of column 0, whose weight is chosen on held-out rows. So a context
+        that says nothing costs next to nothing.
     tol : float, default=None
         The fit ends when an iteration gains less than this, in nats per row. If None,
         it is 1e-5 for one component, 1e-4 for a conditional mixture, and 5e-5 times the

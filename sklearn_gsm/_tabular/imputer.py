@@ -67,8 +67,8 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
     The model is an average of several mixtures of Student distributions. Each starts
     from a random tree, and is fitted by EM to three quarters of the rows. The rows that
     were left out choose the number of components, and calibrate the draws.
-    If some values are remote, as codes such as -9999 are, they also choose whether the
-    columns are modelled as they stand, or as normal scores.
+    If some values are remote, as codes such as -9999 are, those rows also choose
+    whether the columns are modelled as they stand, or as normal scores.
 
     Filled values keep the sign of a column that has only one, and don't pass an end of
     the data at which rows pile up, such as the top of a rating scale. Draws are
@@ -168,7 +168,8 @@ class GSMImputer(OneToOneFeatureMixin, PreservesFloat32Mixin, BasePredictor):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            The number of times that each row counts.
+            The number of times that each row counts. If any weight isn't a whole
+            number, only their ratios matter.
 
         Returns
         -------

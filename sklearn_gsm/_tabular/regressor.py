@@ -166,7 +166,8 @@ class GSMRegressor(RegressorMixin, BasePredictor):
             The target, which may not. Dates and durations are predicted as numbers, in
             the unit of their NumPy type.
         sample_weight : array-like of shape (n_samples,), default=None
-            The number of times that each row counts.
+            The number of times that each row counts. If any weight isn't a whole
+            number, only their ratios matter.
 
         Returns
         -------

@@ -170,7 +170,8 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            The number of times that each row counts.
+            The number of times that each row counts. If any weight isn't a whole
+            number, only their ratios matter.
 
         Returns
         -------
@@ -193,7 +194,7 @@ class GSMCopula(InformationCriteriaMixin, TableEstimator):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            The number of times that each row counts in the fit.
+            The weights of the rows, as in ``fit``.
 
         Returns
         -------

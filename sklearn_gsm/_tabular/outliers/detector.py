@@ -128,7 +128,8 @@ class GSMOutlierDetector(OutlierMixin, TableEstimator):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            The number of times that each row counts.
+            The number of times that each row counts. If any weight isn't a whole
+            number, only their ratios matter.
 
         Returns
         -------
