@@ -200,7 +200,7 @@ def table(
             cells = [small_times, large_times, piped, memory, theirs]
             if has_rows:
                 cells.insert(0, one_row)
-            print_row(f"`{estimator}`".replace("\n", ""), method, *cells)
+            print_row(" ".join(f"`{estimator}`".split()), method, *cells)
     print()
 
 

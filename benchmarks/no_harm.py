@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from scipy import ndimage, spatial
 from timing import print_header, print_row
 
@@ -20,6 +20,7 @@ from sklearn_gsm import GSMDenoiser, NoiseModel, read_frames
 # The noise's standard deviation, relative to the scene's contrast.
 STRENGTHS = {"faint": 0.03, "medium": 0.15, "strong": 0.6}
 NOISES = ("white", "photon", "correlated", "JPEG")
+LANCZOS = Image.Resampling.LANCZOS
 
 
 def points(rng, side: int, density: float, width: float, are_equal: bool) -> np.ndarray:
@@ -145,6 +146,23 @@ def sweeps(options: argparse.Namespace) -> None:
             print(f"{kind} ({name}), {noise}: {over_input:.2f}, {over_best:.2f}")
 
 
+def thumbnails(options: argparse.Namespace) -> None:
+    """Shrunken photographs have detail at every frequency, and few patches."""
+    rng, sigmas = np.random.default_rng(options.seed), (1.5, 4, 12)
+    paths = sorted(options.data.glob("bsds300/test/*.jpg"))[::3]
+    print_header("Thumbnails", *(f"Sigma {sigma}" for sigma in sigmas))
+    for mode, side in product(("L", "RGB"), (32, 64, 128)):
+        pictures = (Image.open(path).convert(mode) for path in paths)
+        scenes = [np.asarray(ImageOps.fit(x, (side, side), LANCZOS)) for x in pictures]
+        cells = []
+        for sigma in sigmas:
+            noisy = [rng.normal(scene, sigma) for scene in scenes]
+            cases = zip(GSMDenoiser().transform(noisy), noisy, scenes, strict=True)
+            ratios = [error(y, clean) / error(x, clean) for y, x, clean in cases]
+            cells.append(f"{np.median(ratios):.2f}, {max(ratios):.2f}")
+        print_row(f"{'Grey' if mode == 'L' else 'Colour'}, {side}", *cells)
+
+
 def spitzer(options: argparse.Namespace) -> None:
     """A star is a peak, and its flux is that of 3x3 pixels above the nearby median."""
     path = options.data / "sky" / "spitzer.fits"
@@ -183,9 +201,9 @@ def channels(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    tables = {function.__name__: function for function in (sweeps, spitzer, channels)}
+    tables = {f.__name__: f for f in (sweeps, thumbnails, spitzer, channels)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds sky/")
+    parser.add_argument("data", type=Path, help="holds bsds300/ and sky/")
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--side", type=int, default=256)

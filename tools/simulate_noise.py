@@ -1,6 +1,6 @@
 """Random scenes with random noise, on which ``train_noise_networks.py`` trains.
 
-Scenes are crops of photographs at random sizes, and drawn textures, cells, points
+Scenes are crops and thumbnails of photographs, and drawn textures, cells, points
 and text. The noise is white, filtered, counted, or passed through a model of a camera.
 Images are floats of shape (height, width, n_channels). All but their brightest points
 run from 0 to about 255.
@@ -18,10 +18,11 @@ from scipy import fft, ndimage
 LUMINANCE = np.array([0.299, 0.587, 0.114])
 CHARACTERS = "abcdefghijklmnopqrstuvwxyzaeeinorstAMT0123,.        "
 # These are the shares of photographs, textures, cells, points, drawings and pages.
-GREY_SCENES = [0.26, 0.14, 0.07, 0.40, 0.06, 0.07]
-COLOUR_SCENES = [0.66, 0.20, 0.04, 0.04, 0.03, 0.03]
+GREY_SCENES = [0.24, 0.11, 0.15, 0.30, 0.05, 0.15]
+COLOUR_SCENES = [0.65, 0.18, 0.06, 0.03, 0.02, 0.06]
 # These are the shares of no noise, Gaussian noise, photons and a camera's noise.
-GREY_NOISES, COLOUR_NOISES = [0.11, 0.52, 0.29, 0.08], [0.1, 0.3, 0.1, 0.5]
+GREY_NOISES, COLOUR_NOISES = [0.1, 0.5, 0.29, 0.11], [0.1, 0.3, 0.1, 0.5]
+THUMBNAIL_NOISES = [0.2, 0.65, 0.15, 0]  # Shrinking averages a camera's noise away.
 
 
 class Example(NamedTuple):
@@ -54,11 +55,23 @@ def photograph(rng, paths: list[Path], shape: tuple[int, int]) -> np.ndarray:
     if rng.random() < 0.15:  # A small crop that is repeated gives a uniform texture.
         size = np.minimum(size, rng.integers(50, 110, 2))
     corner = rng.integers(np.subtract(picture.size, size) + 1)
-    crop = picture.crop((*corner, *(corner + size)))
+    crop = picture.crop(np.r_[corner, corner + size].tolist())
     crop = crop.resize(tuple(np.ceil(size * zoom).astype(int)), Image.LANCZOS)
     image = np.asarray(crop, np.float32)[: shape[0], : shape[1]]
     margins = [(0, n) for n in np.subtract((*shape, 3), image.shape)]
     return np.pad(image, margins, "symmetric")
+
+
+def thumbnail(rng, paths: list[Path], shape, is_colour: bool) -> np.ndarray:
+    """Shrink a photograph so far that its detail is nearly as fine as noise."""
+    picture = load(paths[rng.integers(len(paths))])
+    size = (np.array(picture.size) * log_uniform(rng, 0.07, 0.45)).astype(int)
+    method = rng.choice([Image.LANCZOS, Image.BICUBIC, Image.BOX, Image.NEAREST])
+    image = np.asarray(picture.resize(tuple(size), method), np.float32)
+    margins = [(0, n) for n in (*shape, 0)]
+    top, left = rng.integers(size[::-1] // 4)
+    image = np.pad(image, margins, "symmetric")[top:, left:][: shape[0], : shape[1]]
+    return image if is_colour else image @ LUMINANCE[:, None].astype(np.float32)
 
 
 def random_field(rng, shape, slope: float, knee: float) -> np.ndarray:
@@ -183,7 +196,7 @@ def drawing(rng, shape) -> np.ndarray:
 
 def page(rng, shape) -> np.ndarray:
     """Print random words, or else a fine regular pattern."""
-    if rng.random() < 0.3:
+    if rng.random() < 0.4:
         phase = np.tensordot(rng.uniform(-3, 3, 2), np.indices(shape), 1)
         return (128 + log_uniform(rng, 15, 90) * np.sin(phase))[..., None] * np.ones(3)
     zoom, size = rng.choice([1, 1, 2]), log_uniform(rng, 6, 20)
@@ -293,9 +306,10 @@ def camera(rng, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return clean, scale * (brightness + (colour if clean.shape[2] == 3 else 0))
 
 
-def simulate(rng, clean: np.ndarray) -> Example:
+def simulate(rng, clean: np.ndarray, shares: list[float] | None = None) -> Example:
+    """Add one of four kinds of noise, which have these ``shares`` if any are given."""
     is_colour = clean.shape[2] > 1
-    kind = rng.choice(4, p=COLOUR_NOISES if is_colour else GREY_NOISES)
+    kind = rng.choice(4, p=shares or (COLOUR_NOISES if is_colour else GREY_NOISES))
     quality = rng.integers(45, 99) if rng.random() < (0.2, 0.27, 0.05, 0)[kind] else 0
     if kind == 0:
         noise = np.zeros_like(clean)
@@ -304,7 +318,7 @@ def simulate(rng, clean: np.ndarray) -> Example:
         quality = rng.integers(85, 101) if rng.random() < 0.85 else 0
     else:
         noise = (gaussian_noise, photon_noise)[kind - 1](rng, clean)
-        if rng.random() < (0.45, 0.2 * (noise.std() < clean.mean()))[kind - 1]:
+        if rng.random() < (0.47, 0.25 * (noise.std() < clean.mean()))[kind - 1]:
             noise = filtered(rng, noise)
     if not is_colour and rng.random() < 0.02:  # Grey is stored with a slight tint.
         tint = rng.uniform(1 - rng.choice([0.02, 0.3]), 1, 3)

@@ -2,8 +2,8 @@
 
     python tools/train_noise_networks.py curve simulate DATA curve.npz
     python tools/train_noise_networks.py curve fit curve.npz
-    python tools/train_noise_networks.py spectrum simulate DATA spectrum.npz
-    python tools/train_noise_networks.py spectrum fit spectrum.npz
+    python tools/train_noise_networks.py spectrum simulate DATA s.npz --images 130000
+    python tools/train_noise_networks.py spectrum fit s.npz
 
 DATA holds bsds300/train, kodak_gray, kodak_color and polyu. Each example goes through
 the package's own steps, so the second network learns to allow for the first's errors.
@@ -17,7 +17,14 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
-from simulate_noise import Example, real_noise, scene, simulate
+from simulate_noise import (
+    THUMBNAIL_NOISES,
+    Example,
+    real_noise,
+    scene,
+    simulate,
+    thumbnail,
+)
 from tqdm import tqdm, trange
 
 from sklearn_gsm._restoration.noise import curve, estimate, spectrum
@@ -43,8 +50,10 @@ DETAIL_SHARE = 0.5
 COLOUR_SHARE_OF_OWN = 0.1
 # A camera's processing leaves noise with heavy tails. On PolyU's photographs, the
 # denoiser does best if it assumes this many times their variance.
-CAMERA_FACTOR = 1.15
-N_EPOCHS = 32
+CAMERA_FACTOR = 1.1
+# So many of the scenes are thumbnails, of which this share is in colour.
+THUMBNAIL_SHARE, COLOUR_SHARE_OF_THUMBNAILS = 0.16, 0.7
+N_EPOCHS = 22
 
 
 def draw_examples(data: Path, seed: int, colour_share: float) -> Iterator[tuple]:
@@ -57,6 +66,12 @@ def draw_examples(data: Path, seed: int, colour_share: float) -> Iterator[tuple]
     noisy, clean = (sorted(data.glob(f"polyu/*_{end}.JPG")) for end in ("real", "mean"))
     pairs, rng = list(zip(noisy, clean, strict=True)), np.random.default_rng(seed)
     while True:
+        if colour_share and rng.random() < THUMBNAIL_SHARE:
+            is_colour = rng.random() < COLOUR_SHARE_OF_THUMBNAILS
+            shape = 8 * rng.integers(8, rng.choice([9, 20]), 2)
+            image = thumbnail(rng, paths, shape, is_colour)
+            yield simulate(rng, image, THUMBNAIL_NOISES), OWN_VARIANCES[0]
+            continue
         shape = tuple(
             8 * rng.integers(9, rng.choice([20, 36, 52], p=[0.62, 0.33, 0.05]), 2)
         )
@@ -118,16 +133,19 @@ def spectrum_rows(example: Example, own: float, rng) -> tuple | None:
     """
     noisy, clean, noise = (np.moveaxis(x, 2, 0) for x in example[:3])
     small = np.geomspace(8, [48, 64], 20, False, int)[rng.integers(20)]
-    height, width = small if rng.random() < 0.08 else (None, None)
+    is_cropped = rng.random() < (
+        0.6 if noisy[0].size == spectrum.GRID_SIZE**2 else 0.08
+    )
+    height, width = small if is_cropped else (None, None)
     frames = [noisy[:, :height, :width]]
     extremes = channel_extremes(frames)
     scales = estimate.sample_scales(frames, extremes, "An example")
     if not scales[0].shows_noise.any(axis=1).all():
         return None
-    curves = estimate.estimate_curves(
-        scales[0], extremes, estimate.is_noise_common(scales[0])
-    )
-    (analysis, is_opponent), coefficients = estimate.make_stationary(scales, curves)
+    is_common = estimate.is_noise_common(scales[0])
+    curves = estimate.estimate_curves(scales[0], extremes, is_common)
+    stationary = estimate.make_stationary(scales, curves, is_common)
+    (analysis, is_opponent), coefficients = stationary
     inputs, units = spectrum.component_statistics(coefficients, is_opponent)
     variances = [np.interp(x, *c[:2]) for x, c in zip(clean, curves, strict=True)]
     # Next to no variance is fitted where there are no photons, and ratios mean nothing.
@@ -236,7 +254,7 @@ def train(rows: list, widths, loss, jitter, n_epochs: int, batch: int) -> list:
     """
     import torch
 
-    torch.manual_seed(0)
+    torch.manual_seed(1)
     torch.set_flush_denormal(True)
     sample = rows[0][::4].reshape(-1, rows[0].shape[-1])
     sample = sample[sample.any(axis=1)]
@@ -292,7 +310,7 @@ def fit_spectrum(inputs, noise, detail, strata, own) -> list[np.ndarray]:
     mirrored += noise[:, swapped], detail[:, swapped], is_camera, *others
     rows = list(map(np.concatenate, zip(originals, mirrored, strict=True)))
     # Cameras differ less than scenes do, so their examples need less jitter.
-    jitter = np.where(np.tile(is_camera, 2), 0.14, 0.21)
+    jitter = np.where(np.tile(is_camera, 2), 0.12, 0.17)
     widths = 192, 192, 128, len(swapped)
     return train(rows, widths, spectrum_loss, jitter, N_EPOCHS, batch=256)
 

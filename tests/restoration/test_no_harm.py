@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 
 from sklearn_gsm import GSMDenoiser, NoiseModel
@@ -63,3 +64,14 @@ def test_crowded_stars_do_about_as_well_as_with_the_true_noise(benchmark, rng, n
     )
     assert blind < 1.15 * best
     assert blind < 1.02 * benchmark.error(counts, clean)
+
+
+@pytest.mark.parametrize("side", [32, 64])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_thumbnails_detail_is_not_taken_for_noise(benchmark, photos, rng, mode, side):
+    for photo, sigma in product(photos[3:], (1.5, 4)):
+        picture = Image.fromarray(photo).convert(mode)
+        clean = np.asarray(picture.resize((side, side), Image.Resampling.LANCZOS))
+        noisy = rng.normal(clean, sigma)
+        [denoised] = GSMDenoiser().transform([noisy])
+        assert benchmark.error(denoised, clean) < 1.05 * benchmark.error(noisy, clean)

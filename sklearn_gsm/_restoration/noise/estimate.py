@@ -124,6 +124,7 @@ def _estimate_pooled(
         (analysis, is_opponent), coefficients = make_stationary(
             [patches.of_channels(noisy[group]) for patches in scales],
             [curves[k] for k in group],
+            is_common,
         )
         spectra.append(estimate_spectra(coefficients, is_opponent, is_blurred))
         loadings.append(
@@ -193,7 +194,9 @@ def estimate_curves(
     return [c._replace(intensity=intensity, variance=variance) for c in curves]
 
 
-def make_stationary(scales: Sequence[Patches], curves: Sequence[Curve]) -> Stationary:
+def make_stationary(
+    scales: Sequence[Patches], curves: Sequence[Curve], is_common: bool
+) -> Stationary:
     """Take steps 2 and 3."""
     coefficients = [_standardize(patches, curves) for patches in scales]
     finest = coefficients[0]
@@ -203,7 +206,7 @@ def make_stationary(scales: Sequence[Patches], curves: Sequence[Curve]) -> Stati
     )
     details = finest.reshape(len(finest), -1)
     analysis, is_opponent = choose_components(
-        _covariance(finest), details, grey, is_white=False
+        _covariance(finest, is_common), details, grey, is_white=False
     )
     # With rows of equal norm in the image's units, the components can be compared.
     # Their common scale is the noise's, so that it doesn't depend on those units.
@@ -226,16 +229,18 @@ def _standardize(patches: Patches, curves: Sequence[Curve]) -> Array:
     return patches.coefficients[:, is_used] / np.sqrt(variances)[..., None]
 
 
-def _covariance(coefficients: Array) -> Array:
+def _covariance(coefficients: Array, is_common: bool) -> Array:
     """Estimate the noise's covariance across channels, from smooth patches.
 
-    The lowest frequencies, by which the patches are selected, are left out.
+    The lowest frequencies, by which the patches are selected, are left out. What is
+    common to all channels may as well be fine detail, which whitening would hide from
+    step 4. So it isn't whitened, and the rotation gathers it in one component instead.
     """
     correlation, deviations = _correlation(
         smoothest(coefficients)[..., FREQUENCIES > 2]
     )
     np.fill_diagonal(correlation, 0)
-    correlation *= np.abs(correlation).max() > _MIN_CORRELATION
+    correlation *= not is_common and np.abs(correlation).max() > _MIN_CORRELATION
     # The added identity keeps the matrix invertible if two channels are copies.
     return (correlation + 1.001 * np.eye(len(deviations))) * np.outer(
         deviations, deviations
