@@ -24,10 +24,10 @@ GRID_SIZE = 64  # A spectrum of this size resolves the closest knots.
 N_SCALES = 3
 _LEAST = 1e-8  # A component with less power, as a grey image's colour has, is empty.
 # A log-spectrum with less standard deviation than this is white but for the error.
-_MAX_SPREAD_OF_WHITE = 0.12
+_MAX_SPREAD_OF_WHITE = 0.2
 # The network's level of white noise is cautious. If the patches allow no more than this
 # multiple of it, their limit is the more precise.
-_CAUTION = 1.35
+_CAUTION = 1.6
 _EIGENVALUE_MARGIN = 1.5  # It keeps the cruder limit from taking over by chance.
 
 
