@@ -38,6 +38,9 @@ _N_ITER = 12
 _MAX_FIRST_ITER = 200
 # The shrinkages of a scatter that are tried, in pseudo-observations per column.
 _SHRINKAGES = 0.08, 0.8, 8
+# Values that are moved this far toward their middles let a tree cut between the values
+# of a discrete column. EM can't undo a cut that isn't real, so held-out rows decide.
+_TOWARD_MIDDLE = 0.7
 # If one Student is right, Markov's inequality gives any other model a chance of 1% at
 # most to gain this many nats on held-out rows.
 _LEAST_GAIN = np.log(100)
@@ -63,6 +66,15 @@ class Rows(NamedTuple):
     def subset(self, rows: Array | slice) -> Self:
         levels = self.levels.of_rows(rows)
         return type(self)(levels, self.weights[rows], self.logits[:, rows])
+
+    def toward_middles(self, share: float) -> Self:
+        """Move each observed value this share of the way to its interval's middle.
+
+        From draws that are spread over the intervals, EM takes hundreds of iterations
+        to find that two rare flags go together. The middles show it at once.
+        """
+        shifts = share * (self.levels.at(0.5) - self.logits) * self.levels.is_observed
+        return self._replace(logits=self.logits + shifts)
 
     def table(self, to_latent: Callable[[Array], Array]) -> Table:
         """Map the rows to latent values, with cells unless every value is exact."""
@@ -90,15 +102,10 @@ class CopulaFitter:
     verbose: bool
 
     def fit(self, size: int | None) -> StudentCopula:
-        """Fit one mixture of ``size`` components, or the best ensemble.
-
-        Observed values start at their intervals' middles. From draws that are spread
-        over those, EM takes hundreds of iterations to find that rare flags go together.
-        """
-        levels = self.levels
-        logits = np.where(levels.is_observed, levels.at(0.5), levels.draw(self.rng))
-        rows = Rows(levels, self.weights, logits)
-        copula = _copula(StudentMixture.standard(len(logits)), logits.T, rows)
+        """Fit one mixture of ``size`` components, or the best ensemble."""
+        logits = self.levels.draw(self.rng)
+        rows = Rows(self.levels, self.weights, logits).toward_middles(1)
+        copula = _copula(StudentMixture.standard(len(logits)), rows.logits.T, rows)
         copula = replace(copula, selections={})
         if len(logits) > 1:
             copula, rows = self._refit(copula, rows, self._first_iterations())
@@ -110,7 +117,7 @@ class CopulaFitter:
         return replace(copula, n_knots=_N_KNOTS)
 
     def _best_ensemble(self, single: StudentCopula, rows: Rows) -> StudentCopula:
-        """Choose the shrinkage and then the size, and fit to all rows."""
+        """Choose the shrinkage, the size and the start in turn, and fit to all rows."""
         best = self._ensembles(rows)
         if (size := best.sizes[0]) == 1:
             return single
@@ -133,6 +140,9 @@ class CopulaFitter:
                 break
             best = stronger
         size = best.best_size(lambda size: -score(best, size))
+        if not rows.levels.is_point.all():
+            moved = rows.toward_middles(_TOWARD_MIDDLE).table(_shared_latent_values)
+            best = max(best, replace(best, table=moved), key=lambda e: score(e, size))
         if score(best, size) <= of_single + _LEAST_GAIN:
             return single
         best = replace(best, method=best.method._replace(n_iter=2 * _N_ITER))

@@ -7,7 +7,8 @@ smooth distribution, which is truncated at the column's bounds.
 The chance of a repeat is the value's frequency, less a discount and times a share, as
 in the predictive distribution of Pitman and Yor (1997). The discount lets values that
 occur once count for less than those that repeat. Both maximize the leave-one-out
-likelihood, so the chance is near 0 wherever the smooth distribution is adequate.
+likelihood, so the chance is near 0 wherever the smooth distribution is adequate. An
+atom of a continuous column has the whole share, since no smooth curve can carry it.
 
 Each discrete value is spread evenly over a *cell*, so that the CDF is continuous. On a
 lattice the cell is one step wide. An atom of a continuous column gets one as narrow as
@@ -86,7 +87,9 @@ class Frequencies:
         gaps = np.diff(self.values, prepend=-np.inf, append=np.inf)
         return np.minimum(gaps[:-1], gaps[1:])
 
-    def masses(self, smooth: ColumnDistribution, widths: Array) -> Array:
+    def masses(
+        self, smooth: ColumnDistribution, widths: Array, is_atom: Array
+    ) -> Array:
         """Return each value's chance of a repeat, if other values come from ``smooth``.
 
         In a continuous column, a value that occurs once has none.
@@ -98,24 +101,29 @@ class Frequencies:
         is_discrete = smooth.lattice or self.is_mostly_tied
         by_smooth = np.exp(smooth.log_convolved_density(self.values, widths)) * widths
         discounts = _DISCOUNTS if is_discrete else _DISCOUNTS[:1]
-        fits = [self._fit_share(discount, by_smooth) for discount in discounts]
+        fits = [self._fit_share(each, by_smooth, is_atom) for each in discounts]
         return min(fits, key=lambda fit: fit[0])[1]
 
-    def _fit_share(self, discount: float, by_smooth: Array) -> tuple[float, Array]:
+    def _fit_share(
+        self, discount: float, by_smooth: Array, is_atom: Array
+    ) -> tuple[float, Array]:
         """Return the least leave-one-out loss at this discount, and its masses."""
         total, row_weights = self.counts.sum(), self.counts / self.n_rows
         frequencies = row_weights * (self.n_rows - discount) / total
         of_others = row_weights * np.maximum(self.n_rows - 1 - discount, 0)
         of_others /= total - row_weights
+        limit = -logit(_MIN_NEW_ROWS / self.n_rows.sum())
+
+        def shares(log_odds: float) -> Array:
+            return np.where(is_atom, expit(limit), expit(log_odds))
 
         def loss(log_odds: float) -> float:
-            share = expit(log_odds)
-            mixed = share * of_others + (1 - share * frequencies.sum()) * by_smooth
+            share = shares(log_odds)
+            mixed = share * of_others + (1 - share @ frequencies) * by_smooth
             return -self.counts @ np.log(mixed.clip(np.finfo(float).tiny)) / total
 
-        limit = -logit(_MIN_NEW_ROWS / self.n_rows.sum())
         best = minimize_scalar(loss, bounds=(-limit, limit), options={"xatol": 0.02})
-        return best.fun, expit(best.x) * frequencies
+        return best.fun, shares(best.x) * frequencies
 
     @property
     def is_mostly_tied(self) -> bool:
@@ -149,11 +157,13 @@ class Margin(UnivariateDistribution):
         if _is_step_too_fine(smooth, frequencies):
             smooth = replace(smooth, lattice=None, bin_width=0.0)
         widths = _cell_widths(smooth, frequencies)
+        atoms = []
         if not smooth.lattice:
+            atoms = [spike.location for spike in smooth.spikes]
             smooth = smooth.without_spikes
         if frequencies.is_mostly_tied and len(values) > 1:
             smooth = smooth.with_background(*values[[0, -1]])
-        masses = frequencies.masses(smooth, widths)
+        masses = frequencies.masses(smooth, widths, np.isin(values, atoms))
         has_mass = masses > 0
         cells = values[has_mass], masses[has_mass], widths[has_mass]
         return cls(smooth, *cells, bounds, rounding)
