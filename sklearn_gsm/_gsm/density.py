@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -357,7 +357,8 @@ class GSMDensity(
             partitions = Partitions.of(X, sample_weight)
             table = LongTable(partitions, self.n_features_in_, self.n_jobs)
             return self._fit_table(table, settings, warm)
-        rows = TrainingRows.of(X, sample_weight, self.n_jobs, self.conditional)
+        checked = cast(tuple[Array, Array | None], (X, sample_weight))
+        rows = TrainingRows.of(*checked, self.n_jobs, self.conditional)
         return self._fit_table(rows, settings, warm)
 
     def fit_predict(

@@ -228,8 +228,9 @@ class RestorationEstimator(AllowsMissingMixin, PreservesFloat32Mixin, ImageEstim
             with open_image(images[0], names[0]) as contents:
                 is_one = contents.n_frames == 1
         length = len(images) if is_one else 1
+        lists: list[list] = [images, names, *others]
         tasks = [
-            (restorer, *(x[i : i + length] for x in (images, names, *others)))
+            (restorer, *(x[i : i + length] for x in lists))
             for i in range(0, len(images), length)
         ]
         if is_volume:  # Volumes take turns, which bounds the memory.

@@ -13,7 +13,7 @@ _INTEGER_PEAKS = (1, 255, 65535)  # They are those of 1, 8 and 16 bits.
 
 def psnr(
     frames: Sequence[Frame],
-    clean: ImageLike,
+    clean: ImageLike | list[ImageLike],
     name: str,
     clean_name: str,
     peak: float | None,
@@ -34,11 +34,15 @@ def psnr(
 
 
 def _clean_channels(
-    frames: Sequence[Frame], clean: ImageLike, name: str, clean_name: str
+    frames: Sequence[Frame],
+    clean: ImageLike | list[ImageLike],
+    name: str,
+    clean_name: str,
 ) -> list[Array]:
     """Read the channels that each restored frame is to be compared with."""
-    is_stack = len(frames) > 1 and isinstance(clean, np.ndarray | list)
-    sources = list(clean) if is_stack else [clean]  # type: ignore[arg-type]
+    sources: list = [clean]
+    if len(frames) > 1 and isinstance(clean, np.ndarray | list):
+        sources = list(clean)
     truths = [f for source in sources for f in read_all_frames(source, clean_name)]
     if len(truths) != len(frames):
         raise ValueError(f"{name} and its clean version differ in their frames.")

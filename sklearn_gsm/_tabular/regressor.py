@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
 from scipy.stats import norm
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
@@ -328,7 +329,12 @@ class _Regression:
         rates = self._rng.uniform(0, _MAX_HIDDEN, (len(self._X), 1))
         holes = hide_values(self._X, rates, self._rng)
         X = np.where(np.reshape(is_complete, (-1, 1)), holes, self._X)
-        return of_complete, self._calibrate(self._forecast(size, X), weights)[0]
+        with_holes = self._forecast(size, X)
+        of_others, _ = self._calibrate(with_holes, weights)
+        return (
+            self._for_rounding(forecasts, of_complete, weights * is_complete),
+            self._for_rounding(with_holes, of_others, weights),
+        )
 
     def link(self, predict: Callable[[Array], Array]) -> LinearLink | QuantileLink:
         """Return the target's link, given the function that predicts rows' terms."""
@@ -348,6 +354,31 @@ class _Regression:
 
     def _calibrate(self, forecasts: Forecasts, weights: Array) -> tuple[Array, float]:
         return forecasts.calibrate(self._y, weights, self.ensembles.n_members)
+
+    def _for_rounding(
+        self, forecasts: Forecasts, parameters: Array, weights: Array
+    ) -> Array:
+        """Narrow a calibration to suit a target that a linear link rounds coarsely.
+
+        The scales include the uniform noise of the validation. Rounded with that noise,
+        a flag that the features determine would come out wrong 3% of the time. So their
+        factor is chosen again, by the probabilities of the recorded values.
+        """
+        if not (isinstance(self.target, Column) and is_often_tied(self.target)):
+            return parameters
+        link = LinearLink(self.target)
+        recorded = link.values(self.rows.X[:, -1])
+
+        def narrowed(log_factor: float) -> Array:
+            return parameters + np.array([0, 0, 0, log_factor, 0])
+
+        def loss(log_factor: float) -> float:
+            """Return the negative log-posterior, under a standard normal prior."""
+            rounded = LinkedDistribution(forecasts.terms(narrowed(log_factor)), link)
+            return log_factor**2 / 2 - weights @ rounded.logpdf(recorded)
+
+        best = minimize_scalar(loss, bounds=(-2, 0), options={"xatol": 0.03})
+        return narrowed(best.x)
 
     def _forecast(self, size: int, X: Array) -> Forecasts:
         predict, rows = partial(forecast, size=size), _with_missing_target(X)

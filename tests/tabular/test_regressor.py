@@ -219,3 +219,10 @@ def test_a_remote_value_is_not_taken_for_a_missing_one(rng):
     x[np.flatnonzero(x == 41)[::2]] = 43
     model = fit(np.c_[x, rng.normal(size=2000)], x)
     assert_allclose(model.predict([[1, 0], [41, 0], [43, 0]]), [1, 41, 43], atol=1)
+
+
+def test_a_flag_that_the_features_determine_is_not_blurred_by_rounding(rng):
+    flags = rng.random((1000, 2)) < [0.03, 0.2]
+    X, y = np.c_[rng.standard_normal((1000, 3)), flags], flags[:, 1]
+    model = GSMRegressor(random_state=0).fit(X, y)
+    assert np.abs(model.predict(X) - y).mean() < 0.005

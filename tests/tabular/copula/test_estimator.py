@@ -295,3 +295,14 @@ def test_rare_flags_that_go_together_are_sampled_together(rng):
     X = np.c_[rng.normal(size=(2000, 4)), rng.random((2000, 1)) < [0.02, 0.01]]
     samples = fit(X).sample(20_000)
     assert samples[samples[:, 5] == 1, 4].mean() > 0.8
+
+
+def test_flags_that_exclude_each_other_do_so_in_samples(rng):
+    shares = []
+    for _ in range(4):
+        codes = {k: rng.integers(k, size=800) for k in (4, 3)}
+        flags = np.hstack([np.c_[each, np.eye(k)[each]] for k, each in codes.items()])
+        X = np.c_[flags, rng.geometric(0.05, 800), rng.integers(2, size=800)]
+        X[rng.random(800) < 0.1, :5] = np.nan
+        shares.append(np.mean(fit(X).sample(5000)[:, 1:5].sum(axis=1) == 1))
+    assert np.mean(shares) > 0.94

@@ -75,3 +75,10 @@ def test_values_that_repeat_at_one_end_are_not_counted_twice(rng):
     x = np.where(x < 15, x.round(), x.round(3))
     samples = CopulaMarginals().fit(x[:, None]).sample(50_000, random_state=0)
     assert stats.ks_2samp(samples[:, 0], x).statistic < 0.016
+
+
+def test_an_atom_keeps_its_frequency_among_values_that_repeat_a_little(rng):
+    amounts = np.sqrt(rng.exponential(60, 3000).round(1) + 0.1)
+    X = np.where(rng.random(3000) < 0.25, 0, amounts)[:, None]
+    samples = CopulaMarginals().fit(X).sample(100_000, random_state=0)
+    assert np.mean(samples == 0) == pytest.approx(np.mean(X == 0), abs=0.005)
