@@ -66,7 +66,8 @@ def best_mixture(X: np.ndarray) -> GaussianMixture:
 def fit_forest(X: np.ndarray) -> arf:
     """Fit an adversarial random forest, with its defaults."""
     np.random.seed(0)  # noqa: NPY002
-    np.in1d = np.isin  # arfpy calls it by a name that NumPy 2.4 no longer has.
+    # arfpy calls this function by a name that NumPy 2.4 no longer has.
+    np.in1d = np.isin  # noqa: NPY201
     forest = arf(pd.DataFrame(X).rename(columns=str), verbose=False)
     forest.forde()
     return forest
