@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import entr, ndtri
 
 from .._stats.columns import Column, column_steps
@@ -127,7 +128,7 @@ def merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     is_kept = np.diff(np.ceil(np.cumsum(chances - 1)), prepend=0) == 0
     if not np.isnan(X[is_kept]).all(axis=0).any():  # No column may lose all its values.
         X, weights, repeats = X[is_kept], (weights / chances)[is_kept], repeats[is_kept]
-    if _repeat_by_chance(X):
+    if repeats.max() > 1 and _repeat_by_chance(X):
         max_weight = max(weights.sum() / _MAX_COPIES, 1)
     else:
         max_weight = max(_HEAVY_ROW * np.median(weights), weights.mean())
@@ -163,9 +164,15 @@ def _distinct_rows(X: Array, weights: Array) -> tuple[Array, Array]:
 def _repeat_by_chance(X: Array) -> bool:
     """Tell whether the columns have so few values that independent rows repeat.
 
-    The grid's size comes from entropies, so that a category's indicators count as
-    little more than the category itself.
+    The grid's size comes from the columns' entropies. A column that others determine
+    linearly adds nothing, so a category's indicators count as little more than the
+    category itself. A pivoted Cholesky factor finds those, and keeps flags first.
     """
-    counts = (np.unique(x, return_counts=True)[1] for x in X.T)
-    log_grid = sum(entr(each / len(X)).sum() for each in counts)
+    ranks = np.array([np.unique(x, return_inverse=True)[1] for x in X.T])
+    entropies = np.array([entr(np.bincount(x) / len(X)).sum() for x in ranks])
+    # Each column is scaled to the variance 1 / its number of values.
+    scales = ranks.std(axis=1).clip(1e-9) * np.sqrt(1 + ranks.max(axis=1))
+    scaled = (ranks - ranks.mean(axis=1, keepdims=True)) / scales[:, None]
+    _, pivots, rank, _ = lapack.dpstrf(scaled @ scaled.T, tol=1e-9 * len(X))
+    log_grid = entropies[pivots[:rank] - 1].sum()
     return bool(np.log(len(X) / _FILLED_GRID) >= log_grid)

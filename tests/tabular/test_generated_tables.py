@@ -31,7 +31,7 @@ def table(request):
     names = [first, *rng.permutation([name for name in KINDS if name != first])[:5]]
     z = rng.normal(size=(2 * N, 2)) @ rng.normal(size=(2, 6))
     z = stats.zscore(z + 0.1 * z[:, ::-1] ** 2 + 0.7 * rng.normal(size=z.shape))
-    return pd.DataFrame({name: KINDS[name](z[:, j]) for j, name in enumerate(names)})
+    return pd.DataFrame({str(k): KINDS[k](z[:, j]) for j, k in enumerate(names)})
 
 
 def codes(*columns):

@@ -306,3 +306,10 @@ def test_flags_that_exclude_each_other_do_so_in_samples(rng):
         X[rng.random(800) < 0.1, :5] = np.nan
         shares.append(np.mean(fit(X).sample(5000)[:, 1:5].sum(axis=1) == 1))
     assert np.mean(shares) > 0.94
+
+
+def test_a_table_of_indicators_is_learned_from_the_counts_of_its_few_rows(rng):
+    codes = rng.integers(4, size=(3, 1000))
+    X = np.hstack([np.c_[each, np.eye(4)[each]] for each in codes])
+    samples = fit(X).sample(5000)
+    assert_allclose(np.corrcoef(samples.T), np.corrcoef(X.T), atol=0.1)
