@@ -142,7 +142,10 @@ class VolumeRestorer(ImageRestorer):
             return self._of_images().estimate_noise(_tall(sample, name), name)
 
     def _of_images(self, depth: int = 1) -> ImageRestorer:
-        """Return the restorer of a tall image. Dyes are joint only on request."""
+        """Return the restorer of a tall image.
+
+        A volume's channels are restored separately, unless ``joint_channels`` is True.
+        """
         solver = self.solver._replace(depth=depth)
         return ImageRestorer(solver, self.noise, self.n_threads, self.joint is True)
 

@@ -166,13 +166,14 @@ def _repeat_by_chance(X: Array) -> bool:
 
     The grid's size comes from the columns' entropies. A column that others determine
     linearly adds nothing, so a category's indicators count as little more than the
-    category itself. A pivoted Cholesky factor finds those, and keeps flags first.
+    category itself. A pivoted Cholesky factorization picks the independent columns.
     """
-    ranks = np.array([np.unique(x, return_inverse=True)[1] for x in X.T])
-    entropies = np.array([entr(np.bincount(x) / len(X)).sum() for x in ranks])
-    # Each column is scaled to the variance 1 / its number of values.
-    scales = ranks.std(axis=1).clip(1e-9) * np.sqrt(1 + ranks.max(axis=1))
-    scaled = (ranks - ranks.mean(axis=1, keepdims=True)) / scales[:, None]
+    codes = np.array([np.unique(x, return_inverse=True)[1] for x in X.T])
+    entropies = np.array([entr(np.bincount(x) / len(X)).sum() for x in codes])
+    # Pivoting takes the largest variance first. So that it prefers columns with few
+    # values, each gets a variance of one over its number of values.
+    scales = codes.std(axis=1).clip(1e-9) * np.sqrt(1 + codes.max(axis=1))
+    scaled = (codes - codes.mean(axis=1, keepdims=True)) / scales[:, None]
     _, pivots, rank, _ = lapack.dpstrf(scaled @ scaled.T, tol=1e-9 * len(X))
     log_grid = entropies[pivots[:rank] - 1].sum()
     return bool(np.log(len(X) / _FILLED_GRID) >= log_grid)

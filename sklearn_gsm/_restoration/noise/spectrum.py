@@ -23,12 +23,15 @@ KNOTS = np.array([0, 0.05, 0.1, 0.17, 0.26, 0.37, 0.5])
 GRID_SIZE = 64  # A spectrum of this size resolves the closest knots.
 N_SCALES = 3
 _LEAST = 1e-8  # A component with less power, as a grey image's colour has, is empty.
-# A log-spectrum with less standard deviation than this is white but for the error.
+# Noise is taken for white if its estimated log-spectrum has a smaller standard
+# deviation than this, which the error of estimation would explain.
 _MAX_SPREAD_OF_WHITE = 0.2
-# The network's level of white noise is cautious. If the patches allow no more than this
-# multiple of it, their limit is the more precise.
+# The network's loss makes it underestimate white noise. So the upper bound from the
+# patches is used instead, up to this multiple of the network's estimate.
 _CAUTION = 1.6
-_EIGENVALUE_MARGIN = 1.5  # It keeps the cruder limit from taking over by chance.
+# The bound from the least eigenvalue is noisy. It is raised by this factor, so that it
+# seldom falls below the other bound by chance.
+_EIGENVALUE_MARGIN = 1.5
 
 
 def estimate_spectra(

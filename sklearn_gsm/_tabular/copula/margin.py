@@ -8,7 +8,7 @@ The chance of a repeat is the value's frequency, less a discount and times a sha
 in the predictive distribution of Pitman and Yor (1997). The discount lets values that
 occur once count for less than those that repeat. Both maximize the leave-one-out
 likelihood, so the chance is near 0 wherever the smooth distribution is adequate. An
-atom of a continuous column has the whole share, since no smooth curve can carry it.
+atom of a continuous column always has a share of 1, since no density can describe it.
 
 Each discrete value is spread evenly over a *cell*, so that the CDF is continuous. On a
 lattice the cell is one step wide. An atom of a continuous column gets one as narrow as
